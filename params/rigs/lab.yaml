@@ -1,0 +1,54 @@
+# An example of a real lab. Copy it, fill it in, and check it with `robostage doctor --rig FILE`.
+# It names no device, so it can't reach one as it stands.
+# Lengths are in metres, in the frame of the arm's base: x forward, y left, z up.
+
+network: false                    # true lets ROS traffic leave this machine
+
+arm:
+  driver: xarm
+  address:                        # the control box's IPv4 address, from the label on the box
+  urdf: xarm6.urdf                # a shipped file, or a path from this one
+  home_rad: [0, -0.5, -0.75, 0, 1.25, 0]
+  max_joint_speed_rad_s: 1.0
+  max_joint_acceleration_rad_s2: 10.0
+  max_tool_speed_m_s: 0.25
+
+stage: stage.urdf                 # the table and what else stands around the arm
+
+fence:                            # no part of the arm or the gripper leaves this box
+  min: [-0.35, -0.55, 0.0]
+  max: [0.7, 0.55, 0.85]
+
+cameras:
+  - name: front                   # its topics are /cameras/front/...
+    driver: realsense
+    serial:                       # from the label under the camera
+    size_px: [640, 480]
+    rate_hz: 30
+    position_m: [0.95, 0.1, 0.5]  # optional, as measured with a tape
+    look_at_m: [0.35, 0.0, 0.1]
+  - name: wrist
+    driver: realsense
+    serial:
+    link: link6                   # it rides on this link, and its pose is in the link's frame
+    position_m: [0.075, 0.0, 0.03]
+    look_at_m: [0.0, 0.0, 0.24]
+    up: [1, 0, 0]
+  - name: dslr00
+    driver: canon
+    serial:                       # the 12 digits on the camera's base
+    host: pi00
+    size_px: [1920, 1080]
+
+hosts:                            # the computers that the DSLRs are plugged into
+  - name: pi00
+    address:
+
+light:                            # or `light: none`
+  driver: relay
+  pulse_s: 3.0
+
+recording:
+  reserve_gb: 20                  # a take ends when the disk has less than this free
+  max_take_s: 1790
+  extra_topics: []                # such as [/wrench]

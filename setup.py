@@ -1,0 +1,30 @@
+"""What pyproject.toml can't say in a form that both pip and colcon accept."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NODES = [
+    "arm", "camera", "cameras", "controller", "director", "dslr_array", "flash_detector", "floodlight",
+    "monitor", "recorder", "replay", "safety_filter", "teleop", "tf_publisher",
+]  # fmt: skip
+SHARED_FOLDERS = ["launch", "urdf", "params/dds", "params/rigs"]
+
+setup(
+    python_requires=">=3.11",
+    license="Apache-2.0",
+    package_dir={"": "src"},
+    packages=find_packages("src"),
+    package_data={"robostage": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/robostage"]),
+        ("share/robostage", ["package.xml"]),
+        *[(f"share/robostage/{folder}", sorted(map(str, Path(folder).glob("*.*")))) for folder in SHARED_FOLDERS],
+    ],
+    entry_points={
+        "console_scripts": [
+            "robostage = robostage.cli.main:main",
+            *[f"{node}_node = robostage.nodes.main:main" for node in NODES],
+        ]
+    },
+)

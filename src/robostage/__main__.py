@@ -1,0 +1,3 @@
+from robostage.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Benchmarks. Each figure is measured in the run that prints it."""

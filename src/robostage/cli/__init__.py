@@ -1,0 +1,1 @@
+"""The robostage command: one module per subcommand."""

@@ -1,0 +1,1 @@
+"""Clutch, inverse kinematics and the safety filter."""

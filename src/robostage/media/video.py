@@ -1,0 +1,47 @@
+"""Reading and writing video files."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import cast
+
+import av
+from av.video.reformatter import ColorRange, Colorspace
+
+from robostage import files
+from robostage.geometry.arrays import Pixels
+
+_BT709 = 1
+
+
+def write_h264(path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], rate_hz: Fraction) -> None:
+    """Write an MP4 as a DSLR does: B-frames, half-second groups, full-range BT.709. It appears whole or not at all."""
+    with av.open(str(files.partial_path(path)), "w", format="mp4") as container:
+        options = {"preset": "superfast", "crf": "20", "threads": "1", "bf": "2", "g": str(round(rate_hz / 2))}
+        stream = container.add_stream("libx264", rate=rate_hz, options=options)
+        stream.width, stream.height = size_px
+        codec = stream.codec_context
+        codec.color_range = ColorRange.JPEG
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        reformatter = av.video.reformatter.VideoReformatter()
+        for rgb in frames:
+            frame = reformatter.reformat(
+                av.VideoFrame.from_ndarray(rgb, format="rgb24"),
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.JPEG,
+            )
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    files.commit(path)
+
+
+def frame_at(path: Path, time_s: float) -> Pixels | None:
+    """The first frame shown at or after `time_s`, or else the last one."""
+    with av.open(str(path)) as container:
+        container.seek(int(time_s * av.time_base))
+        frame = None
+        for frame in container.decode(video=0):
+            if frame.time >= time_s:
+                break
+        return None if frame is None else cast(Pixels, frame.to_ndarray(format="rgb24"))

@@ -1,0 +1,1 @@
+"""Arrays to and from ROS messages, live or in bags. Needs no ROS."""

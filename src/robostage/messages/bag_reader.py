@@ -1,0 +1,36 @@
+"""Opens any rosbag2, in MCAP or SQLite."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from rosbags.interfaces import Connection, ConnectionExtRosbag2, Qos
+from rosbags.rosbag2 import Reader, ReaderError
+
+from robostage.errors import RefusedError
+from robostage.messages.topics import MessageT, Topic
+from robostage.messages.types import deserialise
+
+
+@contextlib.contextmanager
+def open_bag(path: Path) -> Iterator[Reader]:
+    """`path` is a bag's folder, or one .mcap or .db3 file."""
+    if not (path.suffix in (".mcap", ".db3") and path.is_file()) and not (path / "metadata.yaml").is_file():
+        raise RefusedError(f"{path} is not a take, a rosbag2 folder with a metadata.yaml, or an .mcap or .db3 file")
+    try:
+        with Reader(path) as reader:
+            yield reader
+    except ReaderError as error:
+        raise RefusedError(f"{path} can't be read as a rosbag2: {error}") from error
+
+
+def offered_qos(connection: Connection) -> list[Qos]:
+    assert isinstance(connection.ext, ConnectionExtRosbag2)
+    return connection.ext.offered_qos_profiles
+
+
+def read_topic(reader: Reader, topic: Topic[MessageT], from_ns: int | None = None) -> Iterator[tuple[int, MessageT]]:
+    """Each message of one topic, with the time at which it was recorded."""
+    if connections := [connection for connection in reader.connections if connection.topic == topic.name]:
+        for _, time_ns, data in reader.messages(connections, start=from_ns):
+            yield time_ns, deserialise(data, topic.type_name)

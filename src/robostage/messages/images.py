@@ -1,0 +1,59 @@
+"""Images and camera info, to and from messages."""
+
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from rosbags.image import message_to_cvimage
+
+from robostage.geometry.arrays import DepthMm, Floats, Pixels
+from robostage.messages import types as msg
+
+_JPEG_QUALITY = 92
+
+
+def colour_image(header: msg.Header, rgb: Pixels) -> msg.Image:
+    height, width = rgb.shape[:2]
+    return msg.Image(header, height, width, "rgb8", 0, width * 3, rgb.reshape(-1))
+
+
+def jpeg_image(header: msg.Header, rgb: Pixels) -> msg.CompressedImage:
+    _, data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+    return msg.CompressedImage(header, "rgb8; jpeg compressed bgr8", data.reshape(-1))
+
+
+def depth_image(header: msg.Header, depth_mm: DepthMm) -> msg.Image:
+    height, width = depth_mm.shape
+    return msg.Image(header, height, width, "16UC1", 0, width * 2, depth_mm.astype("<u2").reshape(-1).view(np.uint8))
+
+
+def camera_info(header: msg.Header, size_px: tuple[int, int], matrix: Floats) -> msg.CameraInfo:
+    """For a lens without distortion."""
+    return msg.CameraInfo(
+        header=header,
+        width=size_px[0],
+        height=size_px[1],
+        distortion_model="plumb_bob",
+        d=np.zeros(5),
+        k=matrix.reshape(-1),
+        r=np.eye(3).reshape(-1),
+        p=np.column_stack([matrix, np.zeros(3)]).reshape(-1),
+        binning_x=0,
+        binning_y=0,
+        roi=msg.RegionOfInterest(0, 0, 0, 0, False),
+    )
+
+
+def rgb_of(message: msg.Image | msg.CompressedImage) -> Pixels:
+    return cast(Pixels, message_to_cvimage(cast(Any, message), "rgb8"))
+
+
+def depth_of(message: msg.Image) -> DepthMm:
+    return cast(DepthMm, message_to_cvimage(cast(Any, message)))
+
+
+def thumbnail_of(message: msg.CompressedImage) -> Pixels | None:
+    """Grey, at an eighth of the size, which JPEG gives without a full decode. None if the image is corrupt."""
+    if not len(message.data):
+        return None
+    return cast(Pixels | None, cv2.imdecode(message.data, cv2.IMREAD_REDUCED_GRAYSCALE_8))

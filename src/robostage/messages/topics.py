@@ -1,0 +1,70 @@
+"""The graph's topics, each with its type and delivery."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from robostage.messages import types as msg
+
+MessageT = TypeVar("MessageT")
+
+
+class Delivery(NamedTuple):
+    """The parts of a QoS profile that decide whether two ends connect, and how much waits between them."""
+
+    reliable: bool = True
+    latched: bool = False
+    depth: int = 100
+
+
+LATCHED = Delivery(latched=True, depth=1)
+FRAMES = Delivery(depth=15)
+NEWEST = Delivery(reliable=False, depth=10)
+"""For readers that act on the present. It connects to any publisher, and never waits for a resend."""
+
+
+@dataclass(frozen=True)
+class Topic(Generic[MessageT]):
+    name: str
+    message_type: type[MessageT]
+    delivery: Delivery = Delivery()  # noqa: RUF009 (immutable)
+
+    @property
+    def type_name(self) -> str:
+        message_type: Any = self.message_type
+        return str(message_type.__msgtype__)
+
+
+CONTROLLER_POSE = Topic("/teleop/pose", msg.PoseStamped)
+CONTROLLER_BUTTONS = Topic("/teleop/buttons", msg.Joy)
+WISHES = {source: Topic(f"/command/{source}", msg.JointTrajectory) for source in ("teleop", "program", "policy")}
+"""In falling priority."""
+ARM_COMMAND = Topic("/arm/command", msg.JointTrajectory)
+JOINT_STATES = Topic("/joint_states", msg.JointState)
+JOINT_ACCELERATIONS = Topic("/arm/acceleration", msg.JointTrajectory)
+TOOL_POSE = Topic("/arm/tool_pose", msg.PoseStamped)
+TF = Topic("/tf", msg.TFMessage)
+TF_STATIC = Topic("/tf_static", msg.TFMessage, LATCHED)
+ROBOT_DESCRIPTION = Topic("/robot_description", msg.String, LATCHED)
+SYNC_EVENTS = Topic("/sync/events", msg.TimeReference)
+LIGHT_COMMANDS = Topic("/floodlight/events", msg.TimeReference)
+CLOCK = Topic("/clock", msg.Clock)
+
+DIAGNOSTICS = Topic("/diagnostics", msg.DiagnosticArray)
+TAKE_STATUS = Topic("/take/status", msg.DiagnosticArray, LATCHED)
+SAFETY_STATUS = Topic("/safety/status", msg.DiagnosticArray, LATCHED)
+ARM_STATUS = Topic("/arm/status", msg.DiagnosticArray, LATCHED)
+RECORDER_STATUS = Topic("/recorder/status", msg.DiagnosticArray, LATCHED)
+DSLR_STATUS = Topic("/dslr_array/status", msg.DiagnosticArray, LATCHED)
+CONTROLLER_STATUS = Topic("/controller/status", msg.DiagnosticArray, LATCHED)
+
+
+class CameraTopics:
+    """One camera's topics, named as image_transport names them."""
+
+    def __init__(self, camera: str) -> None:
+        root = f"/cameras/{camera}"
+        self.colour = Topic(f"{root}/color/image_raw", msg.Image, FRAMES)
+        self.jpeg = Topic(f"{root}/color/image_raw/compressed", msg.CompressedImage, FRAMES)
+        self.colour_info = Topic(f"{root}/color/camera_info", msg.CameraInfo, FRAMES)
+        self.depth = Topic(f"{root}/depth/image_raw", msg.Image, FRAMES)
+        self.depth_info = Topic(f"{root}/depth/camera_info", msg.CameraInfo, FRAMES)

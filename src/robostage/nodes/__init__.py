@@ -1,0 +1,1 @@
+"""ROS nodes. Each translates messages for a ROS-free module."""

@@ -1,0 +1,100 @@
+"""The cameras of a rig file, listed one by one or as a dome."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from robostage.geometry import lens, poses
+from robostage.geometry.arrays import Floats
+from robostage.rig.fields import AnyCase, FovDeg, Metres, PointM, RosName, Section, SizePx
+from robostage.rig.typed_yaml import KeyedError
+
+WORLD = "link_base"
+MAX_CAMERAS = 256
+_GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
+
+
+class Camera(Section):
+    name: RosName
+    driver: Annotated[Literal["twin_rgbd", "twin_dslr", "realsense", "canon"], AnyCase]
+    serial: str | None = None
+    host: str | None = None
+    size_px: SizePx = (640, 480)
+    rate_hz: float = Field(30.0, ge=1, le=120)
+    """Of a live camera. A DSLR runs at 30000/1001."""
+    fov_deg: FovDeg = 69.0
+    """Horizontal."""
+    link: str = WORLD
+    """What the camera is fixed to. The three values below are in this link's frame."""
+    position_m: PointM | None = None
+    look_at_m: PointM | None = None
+    up: tuple[float, float, float] = (0.0, 0.0, 1.0)
+
+    @model_validator(mode="after")
+    def _check_pose(self) -> Self:
+        if self.simulated or self.position_m or self.look_at_m:
+            for key in ("position_m", "look_at_m"):
+                if getattr(self, key) is None:
+                    raise KeyedError((key,), "this is missing. A camera's pose needs position_m and look_at_m")
+        try:
+            _ = self.link_from_camera
+        except ValueError as error:
+            raise KeyedError(("look_at_m",), f"{error}. Move it, or set another `up`, such as [1, 0, 0]") from error
+        return self
+
+    @property
+    def simulated(self) -> bool:
+        return self.driver.startswith("twin")
+
+    @property
+    def live(self) -> bool:
+        """Whether it streams into the bag. The others write movies of their own."""
+        return self.driver in ("twin_rgbd", "realsense")
+
+    @property
+    def frame(self) -> str:
+        return f"{self.name}_optical_frame"
+
+    @property
+    def matrix(self) -> Floats:
+        return lens.pinhole_matrix(self.size_px, self.fov_deg)
+
+    @property
+    def link_from_camera(self) -> Floats | None:
+        if self.position_m is None or self.look_at_m is None:
+            return None
+        return poses.look_at(self.position_m, self.look_at_m, self.up)
+
+
+class Dome(Section):
+    """Simulated DSLRs, spread evenly over a band of a sphere and aimed at its centre."""
+
+    count: int = Field(ge=1, le=MAX_CAMERAS)
+    prefix: RosName = "dslr"
+    centre_m: PointM
+    radius_m: Metres = Field(gt=0)
+    elevation_deg: tuple[Annotated[float, Field(ge=0, le=85)], Annotated[float, Field(ge=5, le=85)]] = (15.0, 70.0)
+    size_px: SizePx = (1920, 1080)
+    fov_deg: FovDeg = 60.0
+
+    def cameras(self) -> list[Camera]:
+        return [
+            Camera(
+                name=f"{self.prefix}{index:02}",
+                driver="twin_dslr",
+                size_px=self.size_px,
+                fov_deg=self.fov_deg,
+                position_m=self._position_m(index),
+                look_at_m=self.centre_m,
+            )
+            for index in range(self.count)
+        ]
+
+    def _position_m(self, index: int) -> tuple[float, float, float]:
+        # Equal steps in height enclose equal areas of a sphere.
+        low, high = (math.sin(math.radians(angle)) for angle in self.elevation_deg)
+        height = low + (high - low) * (index + 0.5) / self.count
+        ring_m, azimuth_rad = self.radius_m * math.sqrt(1 - height**2), index * _GOLDEN_ANGLE_RAD
+        x, y, z = self.centre_m
+        return x + ring_m * math.cos(azimuth_rad), y + ring_m * math.sin(azimuth_rad), z + self.radius_m * height

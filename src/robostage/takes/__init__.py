@@ -1,0 +1,1 @@
+"""The take store, and what fills it."""
