@@ -25,13 +25,13 @@ cameras:
     serial:                       # from the label under the camera
     size_px: [640, 480]
     rate_hz: 30
-    position_m: [0.95, 0.1, 0.5]  # optional, as measured with a tape
-    look_at_m: [0.35, 0.0, 0.1]
+    position_m: [1.1, 0.15, 0.6]  # optional, as measured with a tape
+    look_at_m: [0.3, 0.0, 0.15]
   - name: wrist
     driver: realsense
     serial:
     link: link6                   # it rides on this link, and its pose is in the link's frame
-    position_m: [0.075, 0.0, 0.03]
+    position_m: [0.085, 0.0, 0.06]
     look_at_m: [0.0, 0.0, 0.24]
     up: [1, 0, 0]
   - name: dslr00

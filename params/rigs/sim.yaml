@@ -13,24 +13,24 @@ cameras:
   - name: front
     driver: twin_rgbd
     size_px: [320, 240]
-    position_m: [0.95, 0.1, 0.5]
-    look_at_m: [0.35, 0.0, 0.1]
+    position_m: [1.1, 0.15, 0.6]
+    look_at_m: [0.3, 0.0, 0.15]
   - name: side
     driver: twin_rgbd
     size_px: [320, 240]
-    position_m: [0.45, -0.72, 0.45]
-    look_at_m: [0.35, 0.0, 0.1]
+    position_m: [0.55, -0.92, 0.55]
+    look_at_m: [0.3, 0.0, 0.15]
   - name: wrist
     driver: twin_rgbd
     size_px: [320, 240]
     link: link6
-    position_m: [0.075, 0.0, 0.03]
+    position_m: [0.085, 0.0, 0.06]
     look_at_m: [0.0, 0.0, 0.24]
     up: [1, 0, 0]
 
 dome:
   count: 12
-  centre_m: [0.3, 0.0, 0.15]
+  centre_m: [0.27, 0.0, 0.18]
   radius_m: 1.0
   size_px: [320, 180]
   fov_deg: 65

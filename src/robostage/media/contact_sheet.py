@@ -16,8 +16,9 @@ _BACKGROUND = 24
 def colour_depth(depth_mm: DepthMm) -> Pixels:
     """Near is red, far is blue and invalid is black."""
     valid = depth_mm > 0
-    near_mm, far_mm = np.percentile(depth_mm[valid], [2, 85]) if valid.any() else (0, 1)
-    nearness = np.interp(depth_mm, [near_mm, far_mm + 1], [255, 20]).astype(np.uint8)
+    inverse = 1 / np.maximum(depth_mm, 1)
+    far, near = np.percentile(inverse[valid], [1, 99]) if valid.any() else (0, 1)
+    nearness = np.interp(inverse, [far, near], [20, 245]).astype(np.uint8)
     return np.where(valid[..., None], cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO)[..., ::-1], 0).astype(np.uint8)
 
 

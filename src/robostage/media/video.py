@@ -36,9 +36,9 @@ def write_h264(path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], r
     files.commit(path)
 
 
-def frame_at(path: Path, time_s: float) -> Pixels | None:
-    """The first frame shown at or after `time_s`, or else the last one."""
+def frame_before_end(path: Path, before_end_s: float) -> Pixels | None:
     with av.open(str(path)) as container:
+        time_s = max((container.duration or 0) / av.time_base - before_end_s, 0)
         container.seek(int(time_s * av.time_base))
         frame = None
         for frame in container.decode(video=0):

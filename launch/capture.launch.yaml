@@ -1,0 +1,49 @@
+# Teleoperate the arm and record takes. Start and stop them with `robostage take`.
+launch:
+  - arg: {name: rig, default: sim, description: "sim, sim86, or the path of a rig file"}
+  - arg: {name: out, default: takes, description: "The folder that takes are saved in"}
+  - arg:
+      name: teleop
+      default: scripted
+      description: "What holds the controller. With none, your own device publishes /command/teleop"
+      choice: [{value: scripted}, {value: none}]
+  - arg: {name: repeat, default: "true", description: "Whether the scripted hand demonstrates over and over, unasked"}
+  - arg: {name: console, default: "true", description: "Whether to show the nodes' health"}
+  - let: {name: with_controller, value: $(not-equals $(var teleop) none)}
+
+  - node:
+      pkg: robostage
+      exec: recorder_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.2
+      # `ros2 launch` can't tell a refusal, such as of a bad rig, from a crash. This ends the graph after a few.
+      respawn_max_retries: 5
+      on_exit: shutdown
+      param:
+        - &rig {name: rig, value: $(var rig), type: str}
+        - {name: out, value: $(var out), type: str}
+        - {name: with_controller, value: $(var with_controller), type: bool}
+  - include: {file: $(find-pkg-share robostage)/launch/arm.launch.yaml}
+  - node:
+      if: $(equals $(var teleop) scripted)
+      pkg: robostage
+      exec: controller_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.5
+      param: [*rig, {name: repeat, value: $(var repeat), type: bool}]
+  - node:
+      if: $(var with_controller)
+      pkg: robostage
+      exec: teleop_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.5
+      param: [*rig]
+  - node: {pkg: robostage, exec: cameras_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - node: {pkg: robostage, exec: dslr_array_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - node: {pkg: robostage, exec: floodlight_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - node: {pkg: robostage, exec: flash_detector_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - node: {pkg: robostage, exec: director_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - include: {if: $(var console), file: $(find-pkg-share robostage)/launch/monitor.launch.yaml}

@@ -1,0 +1,24 @@
+# Publish a take, or any rosbag2, again. Recorded commands appear under /replay.
+launch:
+  - arg: {name: take, description: "A take's folder, a rosbag2's folder, or an .mcap or .db3 file"}
+  - arg: {name: rate, default: "1.0", description: "Speed, from 0.01 to 100 times that of the recording"}
+  - arg: {name: loop, default: "false", description: "Whether to start again at the end"}
+  - arg: {name: drive, default: "false", description: "Whether to send the recorded commands to the twin's arm"}
+  - arg: {name: start_arm, default: "true", description: "With drive, false uses the twin that is already running"}
+  - arg: {name: rig, default: sim, description: "With drive, the twin to start"}
+  - arg: {name: console, default: "false", description: "Whether to show the nodes' health"}
+
+  - node:
+      pkg: robostage
+      exec: replay_node
+      output: screen
+      on_exit: shutdown
+      param:
+        - {name: take, value: $(var take), type: str}
+        - {name: rate, value: $(var rate), type: float}
+        - {name: loop, value: $(var loop), type: bool}
+        - {name: drive, value: $(var drive), type: bool}
+  - include:
+      if: $(and $(var drive) $(var start_arm))
+      file: $(find-pkg-share robostage)/launch/arm.launch.yaml
+  - include: {if: $(var console), file: $(find-pkg-share robostage)/launch/monitor.launch.yaml}

@@ -1,0 +1,39 @@
+"""Finds the subcommand's module, and turns refusals into messages."""
+
+import importlib
+import importlib.metadata
+import os
+import sys
+
+from robostage.errors import RefusedError
+
+COMMANDS = {
+    "demo": "record demonstrations on the twin, with no hardware",
+    "launch": "start a graph: capture, replay or monitor",
+    "take": "start, stop, discard, restore or label a take",
+    "takes": "list the takes in a folder",
+    "doctor": "check a rig file and this machine",
+    "bench": "measure speed and reliability",
+}
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or [""]
+    if command == "--version":
+        print(importlib.metadata.version("robostage"))
+        return
+    if command not in COMMANDS:
+        asked = command in ("-h", "--help")
+        lines = ["usage: robostage COMMAND [--help]", "", *(f"  {name:8} {job}" for name, job in COMMANDS.items())]
+        if command and not asked:
+            lines.insert(0, f"robostage: there is no command {command!r}")
+        print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
+        sys.exit(0 if asked else 2)
+    try:
+        importlib.import_module(f"robostage.cli.{command}").main(arguments)
+    except BrokenPipeError:
+        os._exit(1)  # the reader has left, so there is nobody to tell
+    except (RefusedError, OSError) as error:
+        sys.exit(f"robostage {command}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(f"robostage {command}: interrupted")

@@ -1,0 +1,38 @@
+"""How commands read their arguments and print their results."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import tyro
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+CONFIG = (tyro.conf.FlagCreatePairsOff,)
+
+
+def run(command: str, function: Callable[..., None], arguments: list[str]) -> None:
+    """Call `function`, whose signature and docstring are the command's options and help."""
+    tyro.cli(function, args=arguments, prog=f"robostage {command}", config=CONFIG)
+
+
+def bad_usage(command: str, problem: str) -> NoReturn:
+    print(f"robostage {command}: {problem}", file=sys.stderr)
+    sys.exit(2)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Cells are plain text: neither markup nor terminal codes in them take effect. The first column never wraps."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, column in enumerate(columns):
+        table.add_column(column, no_wrap=index == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("".join(c if c.isprintable() else " " for c in cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)

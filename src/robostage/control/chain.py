@@ -1,0 +1,80 @@
+"""Forward kinematics of the arm's moving joints, compiled for the control loop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robostage.control.compiled import compiled
+from robostage.geometry import poses
+from robostage.geometry.arrays import Floats, Ints
+from robostage.rig.frames import world_from_link
+from robostage.rig.urdf import TOOL, Robot
+
+
+class Chain(NamedTuple):
+    """Frame 0 is the world. Joint i moves frame i + 1 about or along its z axis. The last frame is the tool."""
+
+    previous_from_next: Floats
+    slides: Ints
+    lower: Floats
+    upper: Floats
+
+
+def chain_of(robot: Robot) -> Chain:
+    at_zero = [np.eye(4)]
+    for joint in robot.arm_joints:
+        z_along_axis = poses.look_at((0, 0, 0), joint.axis, up=np.eye(3)[np.argmin(np.abs(joint.axis))])
+        at_zero.append(world_from_link(robot, joint.child, {}) @ z_along_axis)
+    at_zero.append(world_from_link(robot, TOOL, {}))
+    return Chain(
+        previous_from_next=np.linalg.inv(at_zero[:-1]) @ np.array(at_zero[1:]),
+        slides=np.array([joint.kind == "prismatic" for joint in robot.arm_joints], np.int64),
+        lower=np.array([joint.lower for joint in robot.arm_joints]),
+        upper=np.array([joint.upper for joint in robot.arm_joints]),
+    )
+
+
+@compiled
+def forward(chain: Chain, q: Floats) -> Floats:
+    """world_from_frame for every frame. Values of `q` past the last joint, such as the gripper's, are ignored."""
+    joints = len(chain.slides)
+    frames = np.zeros((joints + 2, 4, 4))
+    for row in range(4):
+        frames[0, row, row] = 1.0
+    for i in range(joints + 1):
+        turn = q[i] if i < joints and not chain.slides[i] else 0.0
+        slide = q[i] if i < joints and chain.slides[i] else 0.0
+        cos, sin = math.cos(turn), math.sin(turn)
+        frame = frames[i + 1]
+        frame[3, 3] = 1.0
+        for row in range(3):
+            for column in range(4):
+                for k in range(4):
+                    frame[row, column] += frames[i, row, k] * chain.previous_from_next[i, k, column]
+            x, y = frame[row, 0], frame[row, 1]
+            frame[row, 0], frame[row, 1] = cos * x + sin * y, cos * y - sin * x
+            frame[row, 3] += slide * frame[row, 2]
+    return frames
+
+
+@compiled
+def jacobian(chain: Chain, frames: Floats, frame: int, point_m: Floats) -> Floats:
+    """Linear and then angular velocity in the world, per unit speed of each joint, of a point that rides on a frame."""
+    result = np.zeros((6, len(chain.slides)))
+    for i in range(min(frame, len(chain.slides))):
+        joint = frames[i + 1]
+        for row in range(3):
+            if chain.slides[i]:
+                result[row, i] = joint[row, 2]
+            else:
+                a, b = (row + 1) % 3, (row + 2) % 3
+                result[row, i] = joint[a, 2] * (point_m[b] - joint[b, 3]) - joint[b, 2] * (point_m[a] - joint[a, 3])
+                result[row + 3, i] = joint[row, 2]
+    return result
+
+
+@compiled
+def tool_jacobian(chain: Chain, frames: Floats) -> Floats:
+    tool = frames[-1]
+    return jacobian(chain, frames, len(frames) - 1, np.array((tool[0, 3], tool[1, 3], tool[2, 3])))

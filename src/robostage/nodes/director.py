@@ -1,0 +1,203 @@
+"""Runs a take: opens the recording, waits for the DSLRs to roll, flashes the light, and keeps the labels."""
+
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.callback_groups import ReentrantCallbackGroup
+from std_srvs.srv import Trigger
+
+from robostage.errors import RefusedError
+from robostage.messages import topics
+from robostage.messages.health import Health, Level
+from robostage.nodes.base import RigNode
+from robostage.nodes.peers import Request, Services, Status
+from robostage.takes.take import MAX_TEXT, TEXTS, Take
+
+_RECORDER_SILENT_S = 0.7
+_ANSWER_S = 60.0
+_LIGHT_SETTLE_S = 0.2  # for the relay to open, and for the cameras to see that it has
+
+
+class DirectorNode(RigNode):
+    """Whether a take is open is the recorder's to say, so a restarted director carries on where it was."""
+
+    name = "director"
+    status_topic = topics.TAKE_STATUS
+    awaits_services = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name, description in TEXTS.items():
+            self.parameter(name, "", f"{description}. It applies to the open take, or else the next", fixed=False)
+        self._patience_s = self.parameter("start_timeout_s", 15.0, "How long a start waits for the topics it needs")
+        self.ros.add_on_set_parameters_callback(self._check_texts)
+        self.ros.add_post_set_parameters_callback(lambda _: self._pass_on_texts())
+        self._group = ReentrantCallbackGroup()
+        self._services = Services(self, self._group)
+        self._recorder = Status(self, topics.RECORDER_STATUS, self._on_recorder)
+        self._dslrs = Status(self, topics.DSLR_STATUS)
+        self._doing, self._was_open = "", False
+        self._last: Take | None = None
+        self._discarded: list[Take] = []
+        self._waits: list[tuple[Callable[[], bool], float, Any]] = []
+        self._waking = self.every(0.005, self._wake)
+        for verb in (self._start, self._stop, self._discard, self._restore, self._label):
+            self._offer(verb)
+
+    async def _start(self) -> str:
+        if self._open_id():
+            raise RefusedError(f"{self._open_id()} is still being recorded. Stop it first")
+        if not await self._until(lambda: not self._not_ready(), self._patience_s):
+            raise RefusedError(f"can't start a take: {self._not_ready()}")
+        await self._call(self._services.set_parameters("recorder", self._texts()))
+        take = self._last = Take(Path(await self._call(self._services.trigger("/recorder/start"))))
+        try:
+            await self._roll(take.path.name)
+        except RefusedError as error:
+            if self._open_id() and not self.ending:
+                await self._discard()
+            raise RefusedError(f"{take.path.name} could not start: {error}") from error
+        return str(take.path)
+
+    async def _roll(self, take_id: str) -> None:
+        if not await self._until(lambda: self._open_id() == take_id and not self._recorder["missing"], 5.0):
+            raise RefusedError(f"nothing arrived on {self._recorder['missing'] or 'the recorder'}")
+        if self.lab.rig.dslrs and not await self._until(lambda: self._dslrs["rolling"] == take_id, 10.0):
+            raise RefusedError(f"the DSLRs did not roll ({self._dslrs.health.message})")
+        if light := self.lab.rig.light:
+            await self._call(self._services.trigger("/floodlight/flash"))
+            await self._until(lambda: False, light.pulse_s + _LIGHT_SETTLE_S)
+        if self._open_id() != take_id:
+            raise RefusedError(self._recorder["ended_because"] or "the recorder has stopped")
+
+    async def _stop(self) -> str:
+        if not self._open_id():
+            raise RefusedError(f"no take is being recorded. {self._recorder['ended_because']}".strip(". "))
+        await self._call(self._services.set_parameters("recorder", self._texts()))
+        path = await self._call(self._services.trigger("/recorder/stop"))
+        await self._until(lambda: not self._open_id() and not self._dslrs["open"], 2.0)
+        return path
+
+    async def _discard(self) -> str:
+        take = self._latest()
+        if self._open_id():
+            await self._stop()
+        take.relabel(discarded=True)
+        self._discarded = [*(other for other in self._discarded if other.path != take.path), take]
+        return str(take.path)
+
+    async def _restore(self) -> str:
+        if not self._discarded:
+            raise RefusedError("no take has been discarded since launch. Use `robostage take restore TAKE`")
+        self._discarded[-1].relabel(discarded=False)
+        return str(self._discarded.pop().path)
+
+    async def _label(self) -> str:
+        """Give the `label` parameter to the last take. An open take gets it when it stops."""
+        label = self._texts()["label"]
+        if not self._open_id():
+            self._clear_label()
+        self._latest().relabel(label=label)
+        return str(self._latest().path)
+
+    def _latest(self) -> Take:
+        if self._last is None:
+            raise RefusedError("no take has been recorded since launch. Name the take's folder")
+        return self._last
+
+    def _open_id(self) -> str:
+        return self._recorder["id"] if self._recorder.age_s < 3 * _RECORDER_SILENT_S else ""
+
+    def _not_ready(self) -> str:
+        if self._recorder.age_s > _RECORDER_SILENT_S:
+            return "the recorder is not running"
+        if missing := self._recorder["missing"]:
+            return self._recorder["problem"] or f"nothing is arriving on {missing.replace(' ', ', ')}"
+        if self.lab.rig.dslrs and self._dslrs.health.level in (Level.WARN, Level.STALE):
+            return f"the DSLRs are {self._dslrs.health.message}"
+        return ""
+
+    def _on_recorder(self) -> None:
+        if path := self._recorder["path"]:
+            self._last, self._was_open = Take(Path(path)), True
+        elif self._was_open:
+            self._was_open = False
+            self._clear_label()
+
+    def _texts(self) -> dict[str, str]:
+        return {name: self.ros.get_parameter(name).value for name in TEXTS}
+
+    def _check_texts(self, parameters: list[Any]) -> Any:
+        too_long = [p.name for p in parameters if isinstance(p.value, str) and len(p.value) > MAX_TEXT]
+        reason = f"{too_long[0]} has at most {MAX_TEXT} characters" if too_long else ""
+        return SetParametersResult(successful=not too_long, reason=reason)
+
+    def _pass_on_texts(self) -> None:
+        """At once, so that the take has them however it ends."""
+        if self._open_id():
+            self._services.set_parameters("recorder", self._texts()).done()
+
+    def _clear_label(self) -> None:
+        self.ros.set_parameters([rclpy.Parameter("label", value="")])
+
+    def _offer(self, action: Callable[[], Awaitable[str]]) -> None:
+        verb = action.__name__.lstrip("_")
+
+        async def respond(_: Any, response: Any) -> Any:
+            while self._doing:
+                await self._until(lambda: not self._doing, _ANSWER_S)
+            self._doing = verb
+            try:
+                response.success, response.message = True, await action()
+            except (RefusedError, OSError) as error:
+                response.success, response.message = False, str(error)
+            self._doing = ""
+            self.report()
+            return response
+
+        self.ros.create_service(Trigger, f"/take/{verb}", respond, callback_group=self._group)
+
+    async def _call(self, request: Request) -> str:
+        if not await self._until(lambda: request.done() or request.sent, 5.0):
+            raise RefusedError(f"nothing offers {request.service}")
+        if not await self._until(lambda: request.done() or not request.offered, _ANSWER_S) or not request.done():
+            raise RefusedError(f"{request.service} did not answer")
+        return request.answer()
+
+    async def _until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
+        if not condition():
+            woken = rclpy.Future()
+            self._waits.append((condition, time.monotonic() + timeout_s, woken))
+            self._waking.reset()
+            await woken
+        return condition()
+
+    def _wake(self) -> None:
+        for wait in list(self._waits):
+            condition, deadline_s, woken = wait
+            if condition() or time.monotonic() > deadline_s or self.ending:
+                self._waits.remove(wait)
+                woken.set_result(None)
+        if not self._waits:
+            self._waking.cancel()
+
+    def health(self) -> Health:
+        take_id, recorder = self._open_id(), self._recorder.health
+        state = {"start": "starting", "stop": "stopping"}.get(self._doing, "recording" if take_id else "idle")
+        values = {"state": state, "id": take_id, "path": str(self._last.path) if self._last else "", **self._texts()}
+        values["ready"] = str(not self._not_ready()).lower()
+        if _RECORDER_SILENT_S < self._recorder.age_s < float("inf") and self._doing != "stop":
+            return Health("the recorder has gone silent", Level.ERROR, values)
+        if recorder.level == Level.ERROR:
+            return Health(recorder.message, Level.ERROR, values)
+        return Health(f"{state} {take_id}".strip(), values=values)
+
+    def wind_down(self) -> bool:
+        return not self._doing
+
+
+NODE = DirectorNode

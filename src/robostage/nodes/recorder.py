@@ -1,0 +1,137 @@
+"""Writes the open take, and watches the streams that takes need. The director tells it when."""
+
+import time
+from pathlib import Path
+
+from robostage.errors import RefusedError
+from robostage.messages import topics
+from robostage.messages.health import Health, Level
+from robostage.nodes.base import RigNode
+from robostage.nodes.taps import Tap
+from robostage.takes import disk, streams
+from robostage.takes.recording import Recording
+from robostage.takes.store import Store
+from robostage.takes.take import MAX_TEXT, TEXTS
+
+_BRAKING_S = 0.4
+
+
+class RecorderNode(RigNode):
+    name = "recorder"
+    status_topic = topics.RECORDER_STATUS
+    heartbeat_s = 0.2
+    carries_images = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._store = Store(Path(self.parameter("out", "takes", "The folder that takes are saved in")))
+        with_controller = self.parameter("with_controller", True, "Whether a take needs the hand controller's topics")
+        for name, description in TEXTS.items():
+            self.parameter(name, "", f"{description}. The director sets this", fixed=False)
+        self._store_lock = self._store.claim()
+        for problem in self._store.recover():
+            self.log.warning(problem)
+        self._recording: Recording | None = None
+        self._ended_because = ""
+
+        steady = streams.steady_topics(self.lab.rig, with_controller)
+        extras = self.lab.rig.recording.extra_topics
+        known = [*(topic for topic, _ in steady), *streams.LATCHED_TOPICS, *streams.OCCASIONAL_TOPICS]
+        types: dict[str, str | None] = dict.fromkeys(extras) | {topic.name: topic.type_name for topic in known}
+        self._taps = {topic: Tap(topic, type_name, self._on_message) for topic, type_name in types.items()}
+        self._watchdog = streams.Watchdog((topic.name, patience_s) for topic, patience_s in steady)
+        self._unwatched = [*(topic.name for topic in streams.LATCHED_TOPICS), *extras]
+        self._required = {*self._watchdog.silent, *self._unwatched}
+        self.serve("/recorder/start", self._start)
+        self.serve("/recorder/stop", self._stop)
+        self.every(0.1, self._watch)
+        self.every(0.25, self._adapt)
+
+    def _on_message(self, tap: Tap, data: bytes) -> None:
+        self._watchdog.heard(tap.topic, time.monotonic())
+        if recording := self._recording:
+            if tap.topic not in recording.topics:
+                assert tap.type_name is not None
+                recording.add_topic(tap.topic, tap.type_name, tap.offered(self))
+            recording.write(tap.topic, data)
+
+    def _adapt(self) -> None:
+        for tap in self._taps.values():
+            tap.adapt(self, without_gaps=self._recording is not None)
+
+    def _watch(self) -> None:
+        newly_silent = self._watchdog.check(time.monotonic())
+        if (recording := self._recording) and not self.ending:
+            for topic in newly_silent:
+                recording.note("silent", f"{topic} went silent", ago_s=streams.SILENT_S)
+            if reason := recording.check():
+                recording.note("ended_early", f"the take ended early: {reason}")
+                self._ended_because = f"{recording.record.id} ended early: {reason}"
+                try:
+                    self._stop()
+                except RefusedError as error:
+                    self._ended_because += f", and {error}"
+        if newly_silent:
+            self.report()
+
+    def _missing(self) -> list[str]:
+        if self._recording:
+            return sorted(self._required - self._recording.topics)
+        return self._watchdog.silent + [topic for topic in self._unwatched if not self._taps[topic].published]
+
+    def _texts(self) -> dict[str, str]:
+        return {name: self.ros.get_parameter(name).value[:MAX_TEXT] for name in TEXTS}
+
+    def _start(self) -> str:
+        if self._recording or self.ending:
+            raise RefusedError("a take is already being recorded, or the graph is shutting down")
+        self._adapt()
+        self._recording, self._ended_because = Recording(self._store, self.lab, **self._texts()), ""
+        for tap in self._taps.values():
+            if tap.delivery and tap.delivery.latched:
+                tap.subscribe(self, tap.delivery)  # which has each publisher send its last message again
+        return str(self._recording.take.path)
+
+    def _stop(self) -> str:
+        if (recording := self._recording) is None:
+            raise RefusedError("no take is being recorded")
+        self._recording = None
+        recording.record = recording.record.model_copy(update=self._texts())
+        recording.close()
+        self.log.info(f"saved {recording.take.path}")
+        return str(recording.take.path)
+
+    def health(self) -> Health:
+        recording, missing = self._recording, self._missing()
+        values = {
+            "store": str(self._store.path),
+            "id": recording.record.id if recording else "",
+            "path": str(recording.take.path) if recording else "",
+            "offset_ns": str(recording.start_offset_ns) if recording else "",
+            "missing": " ".join(missing),
+            "problem": next((tap.problem for tap in self._taps.values() if tap.problem), ""),
+            "ended_because": self._ended_because,
+        }
+        if self._store.path.is_dir():
+            values["disk_left_min"] = f"{max(disk.seconds_left(self.lab.rig, self._store.path), 0) / 60:.0f}"
+        if problem := values["problem"]:
+            return Health(problem, Level.ERROR, values)
+        if silent := self._watchdog.went_silent:
+            return Health(f"silent: {', '.join(silent)}", Level.ERROR, values)
+        if self._ended_because:
+            return Health(self._ended_because, Level.ERROR, values)
+        if missing and not recording:
+            return Health(f"waiting for {', '.join(missing)}", Level.WARN, values)
+        return Health("recording" if recording else "ready", values=values)
+
+    def wind_down(self) -> bool:
+        if self._recording:
+            if not self.ending_for(_BRAKING_S):
+                return False  # the take shows the arm braking
+            self._recording.note("ended_early", "the take ended early: the graph was shut down")
+            self._stop()
+        self.report()
+        return True
+
+
+NODE = RecorderNode

@@ -1,0 +1,97 @@
+"""The capture graph on the twin, in a private ROS domain, as the demo, benchmarks and tests run it."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from robostage.errors import RefusedError
+from robostage.jobs import children
+from robostage.messages import topics
+from robostage.messages.health import Level
+from robostage.nodes import isolation
+from robostage.nodes.client import Client
+from robostage.nodes.peers import Status
+from robostage.takes.take import Take
+
+_READY_S = 180.0  # a first run compiles the control loop
+_DEMONSTRATION_S = 120.0
+_LOG_TAIL_LINES = 15
+
+
+class Graph:
+    """`robostage launch` in a child process, and a client of it. Waiting on a graph that has died raises."""
+
+    def __init__(self, launch: str, arguments: Mapping[str, object], domain: int, **environment: str) -> None:
+        self._log = tempfile.NamedTemporaryFile(mode="ab", prefix="robostage-", suffix=".log")  # noqa: SIM115
+        command = [sys.executable, "-m", "robostage", "launch", launch]
+        command += [f"{name}:={value}" for name, value in arguments.items()]
+        self.process = children.spawn(command, os.environ | environment | {"ROS_DOMAIN_ID": str(domain)}, self._log)
+        self.may_end = False
+        self.client = Client(domain, meanwhile=self._check_alive)
+
+    @property
+    def log(self) -> str:
+        return Path(self._log.name).read_text(errors="replace")
+
+    def failure(self, what: str) -> RefusedError:
+        return RefusedError("\n".join([f"{what}. Its last words:", *self.log.splitlines()[-_LOG_TAIL_LINES:]]))
+
+    def _check_alive(self) -> None:
+        if not self.may_end and self.process.poll() is not None:
+            raise self.failure("the graph has stopped")
+
+    def wait_until_ready(self) -> None:
+        if not self.client.wait(lambda: self.client.take["ready"] == "true", _READY_S):
+            raise self.failure("the graph never became ready")
+
+    def close(self) -> None:
+        with self._log, self.client:
+            children.stop([self.process], grace_s=15.0)
+
+
+@contextlib.contextmanager
+def private_graph(launch: str, arguments: Mapping[str, object], **environment: str) -> Iterator[Graph]:
+    domain, held = isolation.private_domain()
+    with held, contextlib.closing(Graph(launch, arguments, domain, **environment)) as graph:
+        yield graph
+
+
+class Demonstrator:
+    """Records takes of the scripted hand, on a graph launched with `repeat:=false`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._client = graph, graph.client
+        self._hand = Status(graph.client, topics.CONTROLLER_STATUS)
+        self._dslrs = Status(graph.client, topics.DSLR_STATUS)
+        self._scene_is_used = False
+
+    def record(self, task: str) -> Take:
+        client, hand = self._client, self._hand
+        if self._scene_is_used:
+            client.call("/twin/reset")
+        self._scene_is_used = True
+        client.set_parameters("director", task=task, operator="scripted hand")
+        take = Take(Path(client.call("/take/start")))
+        done_before = hand["demonstrations"]
+        client.call("/controller/demonstrate")
+        if not client.wait(lambda: hand["demonstrations"] != done_before, _DEMONSTRATION_S):
+            raise self._graph.failure("the scripted hand never finished")
+        client.set_parameters("director", label="success" if hand["succeeded"] == "true" else "failure")
+        client.call("/take/stop")
+        return take
+
+    def wait_for_movies(self) -> None:
+        wait_for_movies(self._client, self._dslrs)
+
+
+def wait_for_movies(client: Client, dslrs: Status) -> None:
+    def settled() -> bool:
+        return dslrs.health.level == Level.ERROR or (dslrs["pending_takes"] == "0" and not dslrs["open"])
+
+    client.wait(lambda: False, 0.2)  # for a status from after the take
+    client.wait(lambda: settled() or dslrs.age_s > 10, float("inf"))
+    if dslrs.health.level == Level.ERROR or not settled():
+        raise RefusedError(f"the movies have not arrived: the DSLRs say {dslrs.health.message!r}")

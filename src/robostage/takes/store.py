@@ -1,0 +1,89 @@
+"""A folder of takes."""
+
+import re
+import time
+from pathlib import Path
+from typing import IO
+
+from robostage import files
+from robostage.errors import RefusedError
+from robostage.messages.bag_reader import open_bag
+from robostage.messages.bag_repair import repair_bag
+from robostage.takes.take import Finding, Record, Take
+
+_TAKE_NAME = re.compile(r"(\d{6,})-\d{8}-\d{6}")
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+
+    def takes(self) -> list[Take]:
+        """Oldest first, by the number that starts each id, which no change of the clock can disturb."""
+        if not self.path.is_dir():
+            raise RefusedError(f"{self.path} is not a folder")
+        if Take(self.path).record_path.exists():
+            return [Take(self.path)]
+        takes = [Take(path) for path in sorted(self.path.iterdir())]
+        return [take for take in takes if take.record_path.exists() or take.bag.is_dir() & _is_ours(take.path)]
+
+    def recover(self) -> list[str]:
+        """Close each take whose recorder died. Returns what couldn't be done: one bad take doesn't stop the rest."""
+        problems = []
+        for take in self.takes():
+            try:
+                recover(take)
+            except (RefusedError, OSError) as error:
+                problems.append(str(error))
+        return problems
+
+    def claim(self) -> IO[bytes]:
+        """Become the folder's only recorder, for as long as the result is open."""
+        if Take(self.path).record_path.exists():
+            raise RefusedError(f"{self.path} is a take. Record into the folder above it")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = files.try_lock(self.path / ".recorder.lock")
+        except OSError as error:
+            raise RefusedError(f"can't record into {self.path}: {error.strerror}") from error
+        if lock is None:
+            raise RefusedError(f"another recorder is using {self.path}. Stop it, or record into another folder")
+        return lock
+
+    def new_take(self, start_ns: int) -> Take:
+        """An empty folder. Its number is spent for good, even if the take is later deleted."""
+        numbers = [int(match[1]) for path in self.path.iterdir() if (match := _TAKE_NAME.fullmatch(path.name))]
+        counter = self.path / ".last_take_number"
+        number = 1 + max([int(counter.read_text()) if counter.exists() else 0, *numbers])
+        files.write_whole(counter, str(number))
+        take = Take(self.path / f"{number:06}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime(start_ns / 1e9))}")
+        take.path.mkdir()
+        files.sync_to_disk(self.path)
+        return take
+
+
+def _is_ours(path: Path) -> bool:
+    return _TAKE_NAME.fullmatch(path.name) is not None
+
+
+def recover(take: Take) -> None:
+    """Close the take if it is open and no recorder has it."""
+    # Only an open take has a lock file, so a closed one costs no reading.
+    if not take.lock_path.exists() or (lock := files.try_lock(take.lock_path)) is None:
+        return
+    with lock:
+        record = take.record()
+        if record.status == "recording":
+            message = "the recorder died before this take was stopped"
+            record.findings.append(Finding(kind="recovered", message=message))
+            seal(take, record, "recovered")
+        take.lock_path.unlink(missing_ok=True)
+
+
+def seal(take: Take, record: Record, status: str) -> None:
+    """Make the bag whole if its writer couldn't, and only then say in take.json that the take is closed."""
+    take.spare_path.unlink(missing_ok=True)
+    repair_bag(take.bag)
+    with open_bag(take.bag) as bag:
+        duration_s = round((bag.end_time - record.start_ns) / 1e9, 3) if bag.message_count else 0.0
+    take.save(record.model_copy(update={"status": status, "duration_s": duration_s}))

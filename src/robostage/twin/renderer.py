@@ -1,0 +1,88 @@
+"""Draws the twin through its cameras, with no display."""
+
+import os
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from robostage.errors import RefusedError
+from robostage.geometry.arrays import DepthMm, Floats, Pixels
+from robostage.rig.cameras import Camera
+from robostage.rig.loader import Lab
+from robostage.twin.scene import FLOODLIGHT, build_model
+
+_DEPTH_RANGE_MM = 70, 6000
+
+
+def _open_gl_context() -> object:
+    # On small images the software renderer's threads cost more than they save.
+    os.environ.setdefault("LP_NUM_THREADS", "0")
+    try:
+        from mujoco.egl import GLContext
+
+        context = GLContext(0, 0)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library in several ways
+        raise RefusedError(
+            f"the twin can't draw, because EGL is not usable ({error}). "
+            "On Debian or Ubuntu, run: sudo apt-get install libegl1 libopengl0 libgl1 libgl1-mesa-dri"
+        ) from error
+    return context
+
+
+class Renderer:
+    """Only the newest renderer of a thread can draw."""
+
+    def __init__(self, lab: Lab, cameras: Sequence[Camera]) -> None:
+        self._model = build_model(lab)
+        self._data = mujoco.MjData(self._model)
+        self._model.vis.global_.offwidth = max(camera.size_px[0] for camera in cameras)
+        self._model.vis.global_.offheight = max(camera.size_px[1] for camera in cameras)
+        self._gl = _open_gl_context()
+        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._scene = mujoco.MjvScene(self._model, maxgeom=self._model.ngeom + 100)
+        self._options, self._view = mujoco.MjvOption(), mujoco.MjvCamera()
+        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._floodlight = self._model.light(FLOODLIGHT).id
+
+    def colour(self, camera: Camera, state: Floats, lit: bool) -> Pixels:
+        width, height = camera.size_px
+        self._pose(state)
+        self._model.light_active[self._floodlight] = lit
+        self._view.fixedcamid = self._model.camera(camera.name).id
+        every_kind = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(self._model, self._data, self._options, None, self._view, every_kind, self._scene)
+        rgb, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
+        mujoco.mjr_render(viewport, self._scene, self._context)
+        mujoco.mjr_readPixels(rgb, None, viewport, self._context)
+        return rgb[::-1].copy()
+
+    def last_depth(self, camera: Camera) -> DepthMm:
+        """The depth of the image that `colour` has just drawn."""
+        width, height = camera.size_px
+        nearness = np.empty((height, width), np.float32)
+        mujoco.mjr_readPixels(None, nearness, mujoco.MjrRect(0, 0, width, height), self._context)
+        near_mm, far_mm = 1000 * self._model.vis.map.znear, 1000 * self._model.vis.map.zfar
+        depth_mm = (near_mm * far_mm / (near_mm + nearness[::-1] * (far_mm - near_mm)) + 0.5).astype(np.uint16)
+        depth_mm[(depth_mm < _DEPTH_RANGE_MM[0]) | (depth_mm > _DEPTH_RANGE_MM[1])] = 0
+        return np.asarray(depth_mm)
+
+    def motion_px(self, camera: Camera, state: Floats, later_state: Floats) -> float:
+        """About how far the fastest thing in the scene moves across the image between two states."""
+        index = self._model.camera(camera.name).id
+        seen_m = []
+        for each in (state, later_state):
+            self._pose(each)
+            seen_m.append(
+                (self._data.geom_xpos - self._data.cam_xpos[index]) @ self._data.cam_xmat[index].reshape(3, 3)
+            )
+        distance_m = np.maximum(np.linalg.norm(seen_m[0], axis=1), 0.1)
+        return float((np.linalg.norm(seen_m[1] - seen_m[0], axis=1) / distance_m).max() * camera.matrix[0, 0])
+
+    def _pose(self, state: Floats) -> None:
+        self._data.qpos = state
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_camlight(self._model, self._data)
