@@ -19,6 +19,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robostage"]),
         ("share/robostage", ["package.xml"]),
+        ("share/robostage/hook", ["resource/commands.dsv"]),  # colcon.meta names it, to put `robostage` on the PATH
         *[(f"share/robostage/{folder}", sorted(map(str, Path(folder).glob("*.*")))) for folder in SHARED_FOLDERS],
     ],
     entry_points={

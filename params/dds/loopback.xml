@@ -8,6 +8,8 @@
     <transport_descriptor>
       <transport_id>loopback</transport_id>
       <type>UDPv4</type>
+      <!-- Discovery comes in bursts, and a lost packet costs seconds. The kernel caps this at net.core.rmem_max. -->
+      <receiveBufferSize>4194304</receiveBufferSize>
       <maxInitialPeersRange>119</maxInitialPeersRange>
       <interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
     </transport_descriptor>
@@ -17,6 +19,11 @@
       <userTransports><transport_id>loopback</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
       <builtin>
+        <!-- A new node often misses the first reply to it. By default it then waits 3 s, and a killed one lingers for 20. -->
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+          <leaseDuration><sec>4</sec></leaseDuration>
+        </discovery_config>
         <metatrafficUnicastLocatorList>
           <locator><udpv4><address>127.0.0.1</address></udpv4></locator>
         </metatrafficUnicastLocatorList>
@@ -26,4 +33,8 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- A message sent as two ends connect is resent after the next heartbeat, which by default is 3 s away. -->
+  <data_writer profile_name="robostage_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>100000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>

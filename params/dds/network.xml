@@ -15,4 +15,8 @@
       <useBuiltinTransports>false</useBuiltinTransports>
     </rtps>
   </participant>
+  <!-- A message sent as two ends connect is resent after the next heartbeat, which by default is 3 s away. -->
+  <data_writer profile_name="robostage_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>100000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>

@@ -24,7 +24,7 @@ _MAX_TORN_BYTES = 256 << 20  # more than a crash or a power cut leaves unwritten
 
 
 class _WholeChunk(NamedTuple):
-    index: records.ChunkIndex
+    entry: records.ChunkIndex
     contents: list[records.McapRecord]
     end: int
 
@@ -42,7 +42,7 @@ def repair_bag(folder: Path) -> None:
         for chunk in _whole_chunks(file):
             definitions += [r for r in chunk.contents if isinstance(r, records.Schema | records.Channel)]
             counts.update(r.channel_id for r in chunk.contents if isinstance(r, records.Message))
-            indexes.append(chunk.index)
+            indexes.append(chunk.entry)
             end = chunk.end
         if file.seek(0, 2) - end > _MAX_TORN_BYTES:
             raise RefusedError(f"{file.name} is damaged at byte {end}, far from its end. Try `mcap recover` on a copy")

@@ -81,7 +81,7 @@ def claim(kind: Kind, node: str) -> socket.socket:
 
 
 def private_domain() -> tuple[int, socket.socket]:
-    """A domain that nothing on this machine uses, and that no real rig will join. It is ours until the socket closes."""
+    """A domain that nothing on this machine uses, and that no real rig will join. The socket reserves it."""
     sockets = Path("/proc/net/udp").read_text().splitlines()[1:]
     busy = {(int(line.split()[1].partition(":")[2], 16) - _PORT_BASE) // _PORTS_PER_DOMAIN for line in sockets}
     busy.add(current_domain())

@@ -42,6 +42,8 @@ class RecorderNode(RigNode):
         self._watchdog = streams.Watchdog((topic.name, patience_s) for topic, patience_s in steady)
         self._unwatched = [*(topic.name for topic in streams.LATCHED_TOPICS), *extras]
         self._required = {*self._watchdog.silent, *self._unwatched}
+        if self.lab.rig.light and self.lab.rig.live_cameras:
+            self._unwatched.append(topics.SYNC_EVENTS.name)  # it must have a publisher, but is silent until the flash
         self.serve("/recorder/start", self._start)
         self.serve("/recorder/stop", self._stop)
         self.every(0.1, self._watch)
@@ -121,7 +123,7 @@ class RecorderNode(RigNode):
         if self._ended_because:
             return Health(self._ended_because, Level.ERROR, values)
         if missing and not recording:
-            return Health(f"waiting for {', '.join(missing)}", Level.WARN, values)
+            return Health("waiting for the topics that a take needs", Level.WARN, values)
         return Health("recording" if recording else "ready", values=values)
 
     def wind_down(self) -> bool:

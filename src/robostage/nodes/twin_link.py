@@ -27,13 +27,14 @@ def follow(
     on_state: Callable[[float, Floats], None],
     on_light: Callable[[float, bool], None] = lambda *_: None,
 ) -> History:
-    """The last second of the twin, kept up to date before each callback."""
+    """The last second of the twin, kept up to date before each callback. It begins once the light is known."""
     history = History(keep_s=1.0)
 
     def receive_state(message: msg.JointState) -> None:
-        time_s = msg.to_ns(message.header.stamp) / 1e9
-        history.add(time_s, message.position)
-        on_state(time_s, message.position)
+        if history.light_edges or node.lab.rig.light is None:
+            time_s = msg.to_ns(message.header.stamp) / 1e9
+            history.add(time_s, message.position)
+            on_state(time_s, message.position)
 
     def receive_light(message: msg.TimeReference) -> None:
         edge = msg.to_ns(message.time_ref) / 1e9, message.source == "on"

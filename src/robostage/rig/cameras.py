@@ -21,7 +21,7 @@ class Camera(Section):
     serial: str | None = None
     host: str | None = None
     size_px: SizePx = (640, 480)
-    rate_hz: float = Field(30.0, ge=1, le=120)
+    rate_hz: float = Field(default=30.0, ge=1, le=120)
     """Of a live camera. A DSLR runs at 30000/1001."""
     fov_deg: FovDeg = 69.0
     """Horizontal."""

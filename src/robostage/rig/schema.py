@@ -17,9 +17,9 @@ class Arm(Section):
     address: str | None = None
     urdf: str = "xarm6.urdf"
     home_rad: tuple[float, ...]
-    max_joint_speed_rad_s: float = Field(1.0, gt=0)
-    max_joint_acceleration_rad_s2: float = Field(10.0, gt=0)
-    max_tool_speed_m_s: float = Field(0.25, gt=0)
+    max_joint_speed_rad_s: float = Field(default=1.0, gt=0)
+    max_joint_acceleration_rad_s2: float = Field(default=10.0, gt=0)
+    max_tool_speed_m_s: float = Field(default=0.25, gt=0)
 
     @model_validator(mode="after")
     def _check_units(self) -> Self:
@@ -52,15 +52,17 @@ class Host(Section):
 
 class Light(Section):
     driver: Annotated[Literal["twin", "relay"], AnyCase]
-    pulse_s: float = Field(1.0, ge=0.2, le=5.0)
+    pulse_s: float = Field(default=1.0, ge=0.2, le=5.0)
 
 
 class Recording(Section):
-    reserve_gb: float = Field(0.5, ge=0.01)
+    reserve_gb: float = Field(default=0.5, ge=0.01)
     """A take ends when the disk has less than this free."""
-    max_take_s: float = Field(1790.0, ge=1, le=36_000)
+    max_take_s: float = Field(default=1790.0, ge=1, le=36_000)
     """The default is just short of the 29:59 at which a Canon stops."""
-    extra_topics: tuple[Annotated[str, Field(pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")], ...] = Field((), max_length=200)
+    extra_topics: tuple[Annotated[str, Field(pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")], ...] = Field(
+        default=(), max_length=200
+    )
     """Recorded too. A take doesn't start without them."""
 
 

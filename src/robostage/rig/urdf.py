@@ -142,7 +142,8 @@ def _shape(element: ET.Element) -> Shape:
 
 def _with_capsules(shapes: list[Shape]) -> list[Shape]:
     """URDF has no capsule, so one is written as a cylinder with a sphere of its radius on each end."""
-    merged, caps = [], set()
+    merged = []
+    caps: set[int] = set()
     for shape in shapes:
         kind = shape.kind
         if kind == "cylinder":

@@ -25,7 +25,7 @@ class Store:
         if Take(self.path).record_path.exists():
             return [Take(self.path)]
         takes = [Take(path) for path in sorted(self.path.iterdir())]
-        return [take for take in takes if take.record_path.exists() or take.bag.is_dir() & _is_ours(take.path)]
+        return [take for take in takes if take.record_path.exists() or _has_lost_its_record(take)]
 
     def recover(self) -> list[str]:
         """Close each take whose recorder died. Returns what couldn't be done: one bad take doesn't stop the rest."""
@@ -62,8 +62,9 @@ class Store:
         return take
 
 
-def _is_ours(path: Path) -> bool:
-    return _TAKE_NAME.fullmatch(path.name) is not None
+def _has_lost_its_record(take: Take) -> bool:
+    """Such a folder is listed, so that reading it reports the loss."""
+    return _TAKE_NAME.fullmatch(take.path.name) is not None and take.bag.is_dir()
 
 
 def recover(take: Take) -> None:

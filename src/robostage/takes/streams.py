@@ -53,14 +53,11 @@ class Watchdog:
         self._heard_s: dict[str, float] = {}
         self._checked_s = -float("inf")
         self.silent = list(self._patience_s)
+        self.went_silent: list[str] = []
+        """The silent topics that were once heard, unlike those that are only late to start."""
 
     def heard(self, topic: str, now_s: float) -> None:
         self._heard_s[topic] = now_s
-
-    @property
-    def went_silent(self) -> list[str]:
-        """The silent topics that were once heard, unlike those that are only late to start."""
-        return [topic for topic in self.silent if topic in self._heard_s]
 
     def check(self, now_s: float) -> list[str]:
         """Bring `silent` up to date, and return the topics that have just joined it."""
@@ -72,4 +69,5 @@ class Watchdog:
             for topic, patience_s in self._patience_s.items()
             if now_s - self._heard_s.get(topic, -float("inf")) > patience_s and (topic in was_silent or not stalled)
         ]
+        self.went_silent = [topic for topic in self.silent if topic in self._heard_s]
         return [topic for topic in self.silent if topic not in was_silent]

@@ -65,11 +65,12 @@ class ScriptedHand:
             yield from self._squeeze(0.0)
             if self._truth.succeeded:
                 break
-        yield from self._move_tool(*self._home, within_m=0.02)
+        x, y, z, yaw = self._home
+        yield from self._move_tool(x, y, z, yaw, within_m=0.02)
         self._clutch = False
 
     def _take_hold(self) -> _Script:
-        """Press the clutch afresh, and squeeze the trigger as far as it was, which takes the gripper over."""
+        """Release the clutch and press it afresh, as a person does when the arm has stopped following."""
         self._clutch = False
         yield from self._wait(0.03)
         self._clutch = True

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ _KEYS = {
         *("respawn", "respawn_delay", "respawn_max_retries", "on_exit"),
     },
 }
-_PARAMETER_TYPES = {"str": str, "int": int, "float": float, "bool": boolean}
+_PARAMETER_TYPES: dict[str, Callable[[str], object]] = {"str": str, "int": int, "float": float, "bool": boolean}
 
 
 class ArgumentError(RefusedError):

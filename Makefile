@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PACKAGING := pyproject.toml setup.py constraints.txt
+
+# Mesa's EGL draws the twin with no display. The tests step the system clock with libfaketime.
+DEMO_PACKAGES := libegl1 libopengl0 libgl1 libgl1-mesa-dri
+TEST_PACKAGES := libfaketime
+
+# The venv brings its own ROS, which must not be mixed with one that the shell has sourced.
+unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE
+
+.PHONY: demo test setup lint format system-demo system-test
+
+demo: system-demo .venv/.demo
+	$(BIN)/robostage demo $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+setup: system-demo system-test .venv/.test
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: setup
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+system-demo:
+	@.ci/install-packages $(DEMO_PACKAGES)
+
+system-test:
+	@.ci/install-packages $(TEST_PACKAGES)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "RoboStage needs Python 3.11 or later. Name one with PYTHON=...")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/install-packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: $(PACKAGING) | $(BIN)/pip
+	$(PIP) --editable '.[ros]'
+	@touch $@
+
+.venv/.test: $(PACKAGING) | $(BIN)/pip
+	$(PIP) --editable '.[ros,dev]'
+	@touch $@ .venv/.demo
