@@ -152,7 +152,9 @@
     <parent link="link_gripper"/><child link="link_opening"/><origin xyz="0 0 0" rpy="0 0 0"/>
     <axis xyz="0 1 0"/><limit lower="0" upper="0.085" velocity="0.15" effort="20"/>
   </joint>
-  <link name="link_opening"/>
+  <link name="link_opening">
+    <inertial><mass value="0.0001"/><inertia ixx="1e-8" ixy="0" ixz="0" iyy="1e-8" iyz="0" izz="1e-8"/></inertial>
+  </link>
   <joint name="left_finger_joint" type="prismatic">
     <parent link="link_gripper"/><child link="left_finger"/><origin xyz="0 0 0" rpy="0 0 0"/>
     <axis xyz="0 1 0"/><limit lower="0" upper="0.0425" velocity="0.075" effort="20"/><mimic joint="gripper" multiplier="0.5"/>

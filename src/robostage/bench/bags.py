@@ -14,9 +14,10 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 
 from robostage import files
 from robostage.bench.row import Row, best_time_s
+from robostage.messages.bag_index import MCAP_NAME
 from robostage.messages.bag_reader import open_bag
 from robostage.messages.bag_repair import repair_bag
-from robostage.messages.bag_writer import MCAP_NAME, BagWriter
+from robostage.messages.bag_writer import BagWriter
 from robostage.messages.types import typestore
 
 _REPEATS = 10
@@ -38,6 +39,7 @@ def measure(source: Path, scratch: Path) -> Iterator[Row]:
             if time_ns - flushed_ns > _FLUSH_NS:
                 writer.flush()
                 flushed_ns = time_ns
+        writer.flush()
         writer.finish()
 
     def theirs(run: int) -> None:
@@ -56,6 +58,8 @@ def measure(source: Path, scratch: Path) -> Iterator[Row]:
     megabytes = sum(len(data) for _, _, data in messages) / 1e6
     yield Row("capture.bag_write_mb_s", megabytes / ours_s, "MB/s", f"{what}, compressed, checksummed and synced")
     yield Row("capture.bag_write_speedup", theirs_s / ours_s, "x", "against the rosbags writer with zstd")
+    ours_size, theirs_size = (next((scratch / name).glob("*.mcap")).stat().st_size for name in ("ours0", "theirs0"))
+    yield Row("capture.bag_size_ratio", ours_size / theirs_size, "x", "our file's size, against that writer's")
 
     for run in range(3):
         (scratch / f"ours{run}" / "metadata.yaml").unlink()

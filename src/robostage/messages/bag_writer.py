@@ -1,106 +1,106 @@
-"""Writes a rosbag2 in MCAP, so that whatever was flushed outlives the process."""
+"""Writes a rosbag2 in MCAP, so that whatever was flushed outlives the process.
 
-import os
+It builds its own chunks from `mcap`'s records. The library's writer fixes a compression level that is too slow for
+raw depth, and can't finish a file after a failed write.
+"""
+
+import struct
+import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
-from mcap.reader import SeekingReader
-from mcap.writer import CompressionType, Writer
+import zstandard
+from mcap import records
+from mcap.opcode import Opcode
 from rosbags.interfaces import Qos
 from rosbags.rosbag2.metadata import dump_qos_v9
 
-from robostage import files
+from robostage.messages.bag_index import FILE_START, MCAP_NAME, BagIndex, encoded, write_all
 from robostage.messages.types import typestore
 
-MCAP_NAME = "bag_0.mcap"
-_ROSBAG2_VERSION = 9
+_CHUNK_BYTES = 4 << 20
+_ZSTD_LEVEL = 1
+_MESSAGE_HEAD = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
+_RECORD_HEAD_BYTES = 9
 
 
 class BagWriter:
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
-        self._folder = folder
-        self._file = (folder / MCAP_NAME).open("xb")
-        self._mcap = Writer(self._file, compression=CompressionType.ZSTD)
-        self._mcap.start(profile="ros2")
-        self._file.flush()
+        self._file = (folder / MCAP_NAME).open("xb", buffering=0)
+        write_all(self._file, FILE_START)
+        self.index = BagIndex()
+        self._compressor = zstandard.ZstdCompressor(level=_ZSTD_LEVEL)
         self._schema_ids: dict[str, int] = {}
         self._channel_ids: dict[str, int] = {}
+        self._start_chunk()
+
+    def _start_chunk(self) -> None:
+        self._parts: list[bytes] = []
+        self._size = 0
+        self._definitions: list[records.McapRecord] = []
+        self._times_and_offsets: dict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def _define(self, record: records.McapRecord) -> None:
+        self._definitions.append(record)
+        self._parts.append(encoded(record))
+        self._size += len(self._parts[-1])
 
     def add_topic(self, topic: str, type_name: str, offered: Sequence[Qos]) -> None:
         if type_name not in self._schema_ids:
+            schema_id = self._schema_ids[type_name] = len(self._schema_ids) + 1
             definition, _ = typestore().generate_msgdef(type_name, ros_version=2)
-            self._schema_ids[type_name] = self._mcap.register_schema(type_name, "ros2msg", definition.encode())
-        metadata = {
-            "offered_qos_profiles": yaml.safe_dump(dump_qos_v9(list(offered))),
-            "topic_type_hash": typestore().hash_rihs01(type_name),
-        }
-        self._channel_ids[topic] = self._mcap.register_channel(topic, "cdr", self._schema_ids[type_name], metadata)
+            self._define(records.Schema(id=schema_id, name=type_name, encoding="ros2msg", data=definition.encode()))
+        self._channel_ids[topic] = len(self._channel_ids) + 1
+        self._define(
+            records.Channel(
+                id=self._channel_ids[topic],
+                topic=topic,
+                message_encoding="cdr",
+                schema_id=self._schema_ids[type_name],
+                metadata={
+                    "offered_qos_profiles": yaml.safe_dump(dump_qos_v9(list(offered))),
+                    "topic_type_hash": typestore().hash_rihs01(type_name),
+                },
+            )
+        )
 
     def write(self, topic: str, time_ns: int, data: bytes) -> None:
-        self._mcap.add_message(self._channel_ids[topic], time_ns, data, time_ns)
+        channel_id, size = self._channel_ids[topic], _MESSAGE_HEAD.size + len(data)
+        self._times_and_offsets[channel_id].append((time_ns, self._size))
+        head = _MESSAGE_HEAD.pack(Opcode.MESSAGE, size - _RECORD_HEAD_BYTES, channel_id, 0, time_ns, time_ns)
+        self._parts += head, data
+        self._size += size
+        if self._size > _CHUNK_BYTES:
+            self.flush()
 
     def flush(self) -> None:
-        """Hand everything so far to the kernel."""
-        self._mcap.flush()  # type: ignore[no-untyped-call]
+        """Hand everything so far to the kernel. If the disk refuses it, it is lost, and `finish` still works."""
+        parts, definitions, indexes = self._parts, self._definitions, self._times_and_offsets
+        if not indexes:
+            return
+        self._start_chunk()
+        contents = b"".join(parts)
+        times_ns = [time_ns for index in indexes.values() for time_ns, _ in index]
+        chunk = records.Chunk(
+            compression="zstd",
+            data=self._compressor.compress(contents),
+            message_start_time=min(times_ns),
+            message_end_time=max(times_ns),
+            uncompressed_crc=zlib.crc32(contents),
+            uncompressed_size=len(contents),
+        )
+        chunk_bytes = encoded(chunk)
+        index_bytes = {channel: encoded(records.MessageIndex(channel, index)) for channel, index in indexes.items()}
+        write_all(self._file, chunk_bytes)
+        write_all(self._file, b"".join(index_bytes.values()))
+        index_sizes = {channel: len(data) for channel, data in index_bytes.items()}
+        counts = {channel: len(index) for channel, index in indexes.items()}
+        self.index.add_chunk(chunk, len(chunk_bytes), index_sizes, counts, definitions)
 
     def finish(self) -> None:
-        """Write the index and metadata.yaml, and return once all of it is on the disk."""
-        self._mcap.finish()  # type: ignore[no-untyped-call]
-        self._file.close()
-        write_metadata(self._folder)
-
-    def abandon(self) -> None:
-        """Let go of the file after a failed write. `repair_bag` takes it from here."""
-        if not self._file.closed:
-            # Closing would retry the buffered bytes, and fail again.
-            with Path(os.devnull).open("wb") as nowhere:
-                os.dup2(nowhere.fileno(), self._file.fileno())
-            self._file.close()
-
-
-def write_metadata(folder: Path) -> None:
-    """Describe the folder's finished MCAP file to rosbag2."""
-    files.sync_to_disk(folder / MCAP_NAME)
-    with (folder / MCAP_NAME).open("rb") as file:
-        summary = SeekingReader(file).get_summary()
-    assert summary is not None
-    assert summary.statistics is not None
-    statistics = summary.statistics
-
-    def extent() -> dict[str, Any]:
-        return {
-            "starting_time": {"nanoseconds_since_epoch": statistics.message_start_time},
-            "duration": {"nanoseconds": statistics.message_end_time - statistics.message_start_time},
-            "message_count": statistics.message_count,
-        }
-
-    topics = [
-        {
-            "topic_metadata": {
-                "name": channel.topic,
-                "type": summary.schemas[channel.schema_id].name,
-                "serialization_format": channel.message_encoding,
-                "offered_qos_profiles": yaml.safe_load(channel.metadata["offered_qos_profiles"]),
-                "type_description_hash": channel.metadata["topic_type_hash"],
-            },
-            "message_count": statistics.channel_message_counts.get(channel.id, 0),
-        }
-        for channel in summary.channels.values()
-    ]
-    information = {
-        "version": _ROSBAG2_VERSION,
-        "storage_identifier": "mcap",
-        **extent(),
-        "topics_with_message_count": topics,
-        "compression_format": "",
-        "compression_mode": "",
-        "relative_file_paths": [MCAP_NAME],
-        "files": [{"path": MCAP_NAME, **extent()}],
-        "custom_data": {},
-        "ros_distro": "jazzy",
-    }
-    text = yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False)
-    files.write_whole(folder / "metadata.yaml", text)
+        """End the bag after what was flushed, and return once it is on the disk."""
+        with self._file:
+            self.index.finish(self._file)

@@ -13,7 +13,8 @@ from rosbags.interfaces import Qos
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.messages.bag_writer import MCAP_NAME, BagWriter
+from robostage.messages.bag_index import MCAP_NAME
+from robostage.messages.bag_writer import BagWriter
 from robostage.rig.loader import Lab
 from robostage.takes import disk
 from robostage.takes.store import Store, seal
@@ -129,22 +130,16 @@ class Recording:
         self._closing.set()
         for thread in self._threads:
             thread.join()
+        if self._write_error:
+            self.note("recovered", f"the end of the take was not written: {self._write_error.strerror}")
         with self._lock:
             try:
                 self.take.spare_path.unlink(missing_ok=True)
-                if self._write_error is None:
-                    self._bag.finish()
-            except OSError as error:
-                self._write_error = error
-            if self._write_error:
-                self._bag.abandon()
-                self.note("recovered", f"the end of the take was not written: {self._write_error.strerror}")
-            try:
-                seal(self.take, self.record, "recovered" if self._write_error else "complete")
+                self._bag.finish()
+                seal(self.take, self.record, "recovered" if self._write_error else "complete", self._bag.index.end_ns)
             except OSError as error:
                 message = f"can't close {self.take.path}: {error.strerror}. `robostage takes` will try to recover it"
                 raise RefusedError(message) from error
-            self.take.lock_path.unlink()
 
     def _keep_writing(self) -> None:
         closing = False

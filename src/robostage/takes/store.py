@@ -7,7 +7,6 @@ from typing import IO
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.messages.bag_reader import open_bag
 from robostage.messages.bag_repair import repair_bag
 from robostage.takes.take import Finding, Record, Take
 
@@ -77,14 +76,13 @@ def recover(take: Take) -> None:
         if record.status == "recording":
             message = "the recorder died before this take was stopped"
             record.findings.append(Finding(kind="recovered", message=message))
-            seal(take, record, "recovered")
+            take.spare_path.unlink(missing_ok=True)
+            seal(take, record, "recovered", repair_bag(take.bag).end_ns)
         take.lock_path.unlink(missing_ok=True)
 
 
-def seal(take: Take, record: Record, status: str) -> None:
-    """Make the bag whole if its writer couldn't, and only then say in take.json that the take is closed."""
-    take.spare_path.unlink(missing_ok=True)
-    repair_bag(take.bag)
-    with open_bag(take.bag) as bag:
-        duration_s = round((bag.end_time - record.start_ns) / 1e9, 3) if bag.message_count else 0.0
+def seal(take: Take, record: Record, status: str, end_ns: int) -> None:
+    """Say in take.json that the take is closed. Its bag must be whole by now."""
+    duration_s = round(max(end_ns - record.start_ns, 0) / 1e9, 3)
     take.save(record.model_copy(update={"status": status, "duration_s": duration_s}))
+    take.lock_path.unlink(missing_ok=True)

@@ -81,7 +81,7 @@ class Card:
         folder.mkdir(exist_ok=True)
         files.write_whole(folder / "robot.urdf", lab.robot.xml)
         self._path = folder / f"{len(cards_of(take)):03}.json"
-        random = np.random.default_rng(zlib.crc32(f"{take.path.name}/{self._path.name}".encode()))
+        random = np.random.default_rng(zlib.crc32(f"{take.path.name[:6]}/{self._path.name}".encode()))
         cameras = {camera.name: _camera_truth(camera, random) for camera in lab.rig.dslrs}
         self._truth = CardTruth(origin_ns=origin_ns, state_size=state_size, cameras=cameras)
         self._rolling_s = start_s + max(c.first_frame_s + 2 * c.frame_period_s for c in cameras.values())

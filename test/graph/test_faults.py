@@ -1,0 +1,198 @@
+import contextlib
+import glob
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support import list_takes, listen, node_process, pause, positions, read_bag, stamp_s, survivors, write_rig
+
+from robostage.errors import RefusedError
+from robostage.messages import topics
+from robostage.messages.health import Level, health_by_node
+from robostage.nodes.peers import Status
+from robostage.nodes.twin_session import wait_for_movies
+
+
+def start_moving(client):
+    """Returns the joint states, once the arm is moving briskly."""
+    states = listen(client, topics.JOINT_STATES)
+    client.call("/controller/demonstrate")
+    assert client.wait(lambda: states and np.abs(states[-1].velocity[:6]).max() > 0.4, 10)
+    return states
+
+
+def demonstration_succeeds(client):
+    hand = Status(client, topics.CONTROLLER_STATUS)
+    return client.wait(lambda: hand["demonstrations"] == "1", 40) and hand["succeeded"] == "true"
+
+
+def kinds(take):
+    return {finding["kind"] for finding in take["findings"]}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_ending_the_launcher_brakes_the_arm_closes_the_take_and_leaves_nothing(capture, tmp_path, how):
+    graph = capture()
+    path = Path(graph.client.call("/take/start"))
+    nodes = psutil.Process(graph.process.pid).children(recursive=True)
+    start_moving(graph.client)
+    graph.process.send_signal(how)
+    assert graph.process.wait(15) == (0 if how == signal.SIGINT else -how)
+    assert survivors(nodes) == []
+    assert json.loads((path / "take.json").read_text())["status"] == "complete"
+    bag = read_bag(path / "bag", "/arm/command", "/joint_states")
+    commands = positions([command for _, command in bag["/arm/command"]])
+    steps = np.abs(np.diff(commands[:, :6], axis=0)).max(axis=1)
+    assert steps[-1] == 0
+    assert steps[np.flatnonzero(steps)[-1]] < steps.max() / 2  # it slowed down, and was not cut off
+    assert np.abs(bag["/joint_states"][-1][1].velocity[:6]).max() < 0.02
+    assert "Traceback" not in graph.log
+
+
+def test_after_sigkill_saved_takes_are_whole_and_the_open_one_is_recovered(capture, tmp_path):
+    graph = capture()
+    graph.client.call("/take/start")
+    saved = Path(graph.client.call("/take/stop"))
+    saved_bytes = (saved / "bag/bag_0.mcap").read_bytes()
+    cut_short = Path(graph.client.call("/take/start"))
+    start_moving(graph.client)
+    recorder, launcher = node_process(graph, "recorder"), psutil.Process(graph.process.pid)
+    everyone = [recorder, launcher, *launcher.children(recursive=True)]
+    killed_s = time.time()
+    for process in everyone:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert survivors(everyone) == []
+    assert [take["status"] for take in list_takes(tmp_path / "takes")] == ["complete", "recovered"]
+    assert (saved / "bag/bag_0.mcap").read_bytes() == saved_bytes
+    bag = read_bag(cut_short / "bag")
+    for topic in ("/joint_states", "/arm/command", "/cameras/front/depth/image_raw"):
+        assert killed_s - stamp_s(bag[topic][-1][1]) < 0.5
+
+    graph = capture()
+    dslrs = Status(graph.client, topics.DSLR_STATUS)
+    assert graph.client.wait(lambda: dslrs["pending_takes"], 5)
+    wait_for_movies(graph.client, dslrs)
+    assert [take["movies"] for take in list_takes(tmp_path / "takes")] == [2, 2]
+    assert Path(graph.client.call("/take/start")).name.startswith("000003")
+
+
+def test_killed_nodes_come_back(capture, tmp_path):
+    graph = capture()
+    client, safety = graph.client, Status(graph.client, topics.SAFETY_STATUS)
+    path = client.call("/take/start")
+    node_process(graph, "director").kill()
+    pause(client, 1.5)
+    assert client.wait(lambda: client.take.age_s < 0.2 and client.take["state"] == "recording", 20)
+    assert client.call("/take/stop") == path
+
+    client.call("/take/start")
+    node_process(graph, "recorder").kill()
+    assert client.wait(lambda: client.take["state"] == "idle" and client.take["ready"] == "true", 30)
+    assert [take["status"] for take in list_takes(tmp_path / "takes")] == ["complete", "recovered"]
+
+    states = start_moving(client)
+    node_process(graph, "safety_filter").kill()
+    assert client.wait(lambda: safety["state"] == "stopped", 20)
+    held = states[-1].position
+    pause(client, 1.0)
+    assert np.allclose(states[-1].position, held, atol=1e-3)
+    client.call("/take/start")
+
+
+def test_a_silent_stream_is_reported_within_a_second(capture, tmp_path):
+    graph = capture()
+    client, camera = graph.client, node_process(graph, "camera")
+    reports = listen(client, topics.DIAGNOSTICS)
+    client.call("/take/start")
+    camera.suspend()
+    silenced_s = time.time()
+    try:
+        assert client.wait(lambda: client.take.health.level == Level.ERROR, 5)
+    finally:
+        camera.resume()
+    assert "/cameras/front/" in client.take.health.message
+    first = next(r for r in reports if "silent" in getattr(health_by_node(r).get("recorder"), "message", ""))
+    assert 0 < stamp_s(first) - silenced_s < 1
+    assert client.wait(lambda: client.take.health.level == Level.OK, 5)
+    client.call("/take/stop")
+    assert "silent" in kinds(list_takes(tmp_path / "takes")[0])
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_disk_that_fills_ends_the_take_and_leaves_the_arm_in_control(small_disk, capture, tmp_path):
+    graph = capture(write_rig(tmp_path, recording={"reserve_gb": 0.01}), out=small_disk)
+    client = graph.client
+    path = Path(client.call("/take/start"))
+    start_moving(client)
+    with (small_disk / "filler").open("wb", buffering=0) as filler, pytest.raises(OSError, match="No space"):  # noqa: PT012
+        while True:
+            filler.write(bytes(1 << 20))
+    assert client.wait(lambda: client.take["state"] == "idle", 5)
+    assert client.wait(lambda: "disk" in client.take.health.message, 5)
+    assert json.loads((path / "take.json").read_text())["status"] in ("complete", "recovered")
+    assert len(read_bag(path / "bag", "/joint_states")["/joint_states"]) > 100
+    assert demonstration_succeeds(client)
+    with pytest.raises(RefusedError, match="too little disk"):
+        client.call("/take/start")
+    (small_disk / "filler").unlink()
+    client.call("/take/start")
+
+
+def test_a_write_that_fails_ends_the_take_with_what_it_had(capture, tmp_path):
+    graph = capture()
+    path = Path(graph.client.call("/take/start"))
+    limit = (path / "bag/bag_0.mcap").stat().st_size + 300_000
+    recorder = node_process(graph, "recorder")
+    recorder.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    assert graph.client.wait(lambda: "refused a write" in graph.client.take.health.message, 20)
+    assert recorder.is_running()
+    (take,) = list_takes(tmp_path / "takes")
+    assert take["status"] == "recovered"
+    assert len(read_bag(path / "bag", "/joint_states")["/joint_states"]) > 100
+
+
+def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path):
+    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")  # noqa: PTH207
+    if not libraries:
+        pytest.skip("libfaketime is not installed")
+    offset = tmp_path / "offset"
+
+    def set_clock(offset_s):
+        offset.with_suffix(".new").write_text(f"{offset_s:+}\n")
+        offset.with_suffix(".new").replace(offset)
+
+    set_clock(0)
+    faked = {"LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": os.fspath(offset), "FAKETIME_NO_CACHE": "1"}
+    faked |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0", "NO_FAKE_STAT": "1"}
+    client = capture(environment=faked).client
+    path = Path(client.call("/take/start"))
+    start_moving(client)
+    set_clock(-3600)
+    pause(client, 1.5)
+    set_clock(+3600)
+    assert demonstration_succeeds(client)
+    client.call("/take/stop")
+    record = json.loads((path / "take.json").read_text())
+    assert [step["step_s"] for step in record["clock_steps"]] == pytest.approx([-3600, 7200], abs=0.01)
+    assert kinds(record) == {"clock_step"}
+    assert 5 < record["duration_s"] < 60
+    for messages in read_bag(path / "bag", "/arm/command", "/joint_states").values():
+        assert np.diff([time_ns for time_ns, _ in messages]).max() < 0.3e9
+        assert np.ptp([stamp_s(message) for _, message in messages]) > 7000
