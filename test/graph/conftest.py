@@ -13,9 +13,9 @@ def capture(tmp_path):
     """Starts the capture graph on a small twin, recording into tmp_path/takes."""
     with contextlib.ExitStack() as stack:
 
-        def start(rig=None, environment=None, ready=True, **arguments):
+        def start(rig=None, environment=None, ready=True, launch="capture", **arguments):
             arguments = {"rig": rig or write_rig(tmp_path), "out": tmp_path / "takes", "repeat": "false"} | arguments
-            graph = stack.enter_context(private_graph("capture", arguments, **(environment or {})))
+            graph = stack.enter_context(private_graph(launch, arguments, **(environment or {})))
             stack.callback(lambda: print(graph.log))
             if ready:
                 graph.wait_until_ready()

@@ -181,7 +181,11 @@ def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path
     set_clock(0)
     faked = {"LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": os.fspath(offset), "FAKETIME_NO_CACHE": "1"}
     faked |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0", "NO_FAKE_STAT": "1"}
-    client = capture(environment=faked).client
+    # Set by a launch file, to spare the launcher itself: libfaketime breaks Python's time.sleep.
+    actions = [{"set_env": {"name": name, "value": value}} for name, value in faked.items()]
+    actions.append({"include": {"file": "$(find-pkg-share robostage)/launch/capture.launch.yaml"}})
+    (tmp_path / "faked.yaml").write_text(json.dumps({"launch": actions}))
+    client = capture(launch=str(tmp_path / "faked.yaml")).client
     path = Path(client.call("/take/start"))
     start_moving(client)
     set_clock(-3600)

@@ -26,7 +26,7 @@ def play_out(graph):
 @pytest.mark.parametrize("bag", ["mcap/talker", "sqlite3/talker", "sqlite3/talker/talker.db3"])
 def test_another_programs_bag_plays_with_its_timing_and_a_clock(bag):
     path = shared(f"data/rosbag2/{bag}")
-    recorded = read_bag(shared("data/rosbag2/mcap/talker"), "/topic")["/topic"]
+    recorded = read_bag(shared("data/rosbag2/mcap/talker/talker.mcap"), "/topic")["/topic"]
     with private_graph("replay", {"take": path, "rate": 3}) as graph:
         heard, clock = [], listen(graph.client, topics.CLOCK)
         graph.client.subscribe(Topic("/topic", msg.String), lambda text: heard.append((time.monotonic(), text.data)))

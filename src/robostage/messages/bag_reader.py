@@ -19,9 +19,18 @@ def open_bag(path: Path) -> Iterator[Reader]:
         raise RefusedError(f"{path} is not a take, a rosbag2 folder with a metadata.yaml, or an .mcap or .db3 file")
     try:
         with Reader(path) as reader:
+            _trust_metadata_on_qos(reader)
             yield reader
     except ReaderError as error:
         raise RefusedError(f"{path} can't be read as a rosbag2: {error}") from error
+
+
+def _trust_metadata_on_qos(reader: Reader) -> None:
+    """rosbags silently skips a topic whose QoS differs between metadata.yaml and the file, as it can in older bags."""
+    declared = {connection.topic: offered_qos(connection) for connection in reader.connections}
+    for storage in getattr(reader.storage, "storages", []):
+        for connection in storage.connections:
+            offered_qos(connection)[:] = declared.get(connection.topic, [])
 
 
 def offered_qos(connection: Connection) -> list[Qos]:
