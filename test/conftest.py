@@ -18,7 +18,7 @@ def never_the_callers_domain():
     domain, held = isolation.private_domain()
     with held:
         os.environ["ROS_DOMAIN_ID"] = str(domain)
-        isolation.stay_on_loopback(os.environ, images=True)
+        isolation.stay_on_loopback(os.environ)
         yield
 
 

@@ -52,6 +52,11 @@ class Node(Wire, abc.ABC):
         """Called again and again after Ctrl-C, while the node still runs, until it returns True."""
         return True
 
+    def join_network_if(self, wanted: bool) -> None:
+        if wanted and not self.on_network:
+            self.ros.destroy_node()
+            raise NetworkWantedError
+
     def end(self) -> None:
         if not self.ending:
             self.ending, self.ending_since_s = True, time.monotonic()
@@ -105,6 +110,5 @@ class RigNode(Node):
         super().__init__()
         self.rig_name = self.parameter("rig", "sim", "The rig: sim, sim86, or the path of a rig file")
         self.lab = load_lab(self.rig_name)
-        if self.lab.rig.network and not self.on_network:
-            raise NetworkWantedError
+        self.join_network_if(self.lab.rig.network)
         self._claim = isolation.claim("twin" if self.lab.rig.simulated else "real", self.ros.get_name())

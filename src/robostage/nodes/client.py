@@ -24,7 +24,7 @@ class Client(Wire):
         if network:
             isolation.use_network(os.environ)
         else:
-            isolation.stay_on_loopback(os.environ, images=True)
+            isolation.stay_on_loopback(os.environ)
         self.domain = isolation.current_domain() if domain is None else domain
         self._context = rclpy.Context()
         self._context.init(["--ros-args", "--disable-external-lib-logs"], domain_id=self.domain)

@@ -60,6 +60,7 @@ def _run(node_class: "type[Node]", signals: list[int]) -> None:
     try:
         node = node_class()
     except NetworkWantedError:
+        rclpy.shutdown()
         os.execve(sys.executable, sys.orig_argv, inherited | {_ON_NETWORK: "1"})
     finally:
         os.environ.clear()

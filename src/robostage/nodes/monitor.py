@@ -5,7 +5,7 @@ import time
 from robostage.messages import topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, health_by_node
-from robostage.nodes.base import NetworkWantedError, Node
+from robostage.nodes.base import Node
 from robostage.rig.loader import load_lab
 
 _SILENT_S = 2.5
@@ -19,8 +19,7 @@ class MonitorNode(Node):
     def __init__(self) -> None:
         super().__init__()
         rig = self.parameter("rig", "sim", "The rig, which says whether its graph is on the network")
-        if load_lab(rig).rig.network and not self.on_network:
-            raise NetworkWantedError
+        self.join_network_if(load_lab(rig).rig.network)
         self._seen: dict[str, tuple[Health, float]] = {}
         self.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         self.every(0.25, self._find_silent)
