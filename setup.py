@@ -5,8 +5,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NODES = [
-    "arm", "camera", "cameras", "controller", "director", "dslr_array", "flash_detector", "floodlight",
-    "monitor", "recorder", "replay", "safety_filter", "teleop", "tf_publisher",
+    "arm", "camera", "cameras", "control_box", "controller", "director", "dslr_array", "flash_detector", "floodlight",
+    "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher", "vive",
 ]  # fmt: skip
 SHARED_FOLDERS = ["launch", "urdf", "params/dds", "params/rigs"]
 

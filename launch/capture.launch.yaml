@@ -5,8 +5,8 @@ launch:
   - arg:
       name: teleop
       default: scripted
-      description: "What holds the controller. With none, your own device publishes /command/teleop"
-      choice: [{value: scripted}, {value: none}]
+      description: "The hand controller. With external you publish /teleop/pose, and with none /command/teleop"
+      choice: [{value: vive}, {value: scripted}, {value: external}, {value: none}]
   - arg: {name: repeat, default: "true", description: "Whether the scripted hand demonstrates over and over, unasked"}
   - arg: {name: console, default: "true", description: "Whether to show the nodes' health"}
   - let: {name: with_controller, value: $(not-equals $(var teleop) none)}
@@ -33,6 +33,14 @@ launch:
       respawn: "true"
       respawn_delay: 0.5
       param: [*rig, {name: repeat, value: $(var repeat), type: bool}]
+  - node:
+      if: $(equals $(var teleop) vive)
+      pkg: robostage
+      exec: vive_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.5
+      param: [*rig]
   - node:
       if: $(var with_controller)
       pkg: robostage

@@ -3,9 +3,9 @@ launch:
   - arg: {name: take, description: "A take's folder, a rosbag2's folder, or an .mcap or .db3 file"}
   - arg: {name: rate, default: "1.0", description: "Speed, from 0.01 to 100 times that of the recording"}
   - arg: {name: loop, default: "false", description: "Whether to start again at the end"}
-  - arg: {name: drive, default: "false", description: "Whether to send the recorded commands to the twin's arm"}
-  - arg: {name: start_arm, default: "true", description: "With drive, false uses the twin that is already running"}
-  - arg: {name: rig, default: sim, description: "With drive, the twin to start"}
+  - arg: {name: drive, default: "false", description: "Whether to send the recorded commands to the rig's arm"}
+  - arg: {name: start_arm, default: "true", description: "With drive, false uses the arm that is already running"}
+  - arg: {name: rig, default: sim, description: "With drive, the rig whose arm may be moved"}
   - arg: {name: console, default: "false", description: "Whether to show the nodes' health"}
 
   - node:
@@ -17,6 +17,7 @@ launch:
         - {name: take, value: $(var take), type: str}
         - {name: rate, value: $(var rate), type: float}
         - {name: loop, value: $(var loop), type: bool}
+        - {name: rig, value: $(var rig), type: str}
         - {name: drive, value: $(var drive), type: bool}
   - include:
       if: $(and $(var drive) $(var start_arm))

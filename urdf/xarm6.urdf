@@ -124,7 +124,7 @@
     <collision><origin xyz="0 0 -0.0177"/><geometry><sphere radius="0.042"/></geometry></collision>
   </link>
 
-  <!-- The real fingers swing on linkages. Here they slide, at the reach that they have when closed. -->
+  <!-- The real fingers swing on linkages. Here they slide, and with the capsules they enclose the whole swing. -->
   <joint name="gripper_mount" type="fixed">
     <parent link="link6"/><child link="link_gripper"/><origin xyz="0 0 0" rpy="0 0 0"/>
   </joint>
@@ -161,8 +161,8 @@
   </joint>
   <link name="left_finger">
     <inertial><origin xyz="0 0.007 0.143"/><mass value="0.05"/><inertia ixx="0.000017" ixy="0" ixz="0" iyy="0.000021" iyz="0" izz="0.000005"/></inertial>
-    <visual><origin xyz="0 0.007 0.14325"/><geometry><box size="0.032 0.014 0.0625"/></geometry><material name="black"/></visual>
-    <collision><origin xyz="0 0.007 0.14325"/><geometry><box size="0.032 0.014 0.0625"/></geometry></collision>
+    <visual><origin xyz="0 0.008 0.14355"/><geometry><box size="0.032 0.016 0.0631"/></geometry><material name="black"/></visual>
+    <collision><origin xyz="0 0.008 0.14355"/><geometry><box size="0.032 0.016 0.0631"/></geometry></collision>
   </link>
   <joint name="right_finger_joint" type="prismatic">
     <parent link="link_gripper"/><child link="right_finger"/><origin xyz="0 0 0" rpy="0 0 0"/>
@@ -170,7 +170,7 @@
   </joint>
   <link name="right_finger">
     <inertial><origin xyz="0 -0.007 0.143"/><mass value="0.05"/><inertia ixx="0.000017" ixy="0" ixz="0" iyy="0.000021" iyz="0" izz="0.000005"/></inertial>
-    <visual><origin xyz="0 -0.007 0.14325"/><geometry><box size="0.032 0.014 0.0625"/></geometry><material name="black"/></visual>
-    <collision><origin xyz="0 -0.007 0.14325"/><geometry><box size="0.032 0.014 0.0625"/></geometry></collision>
+    <visual><origin xyz="0 -0.008 0.14355"/><geometry><box size="0.032 0.016 0.0631"/></geometry><material name="black"/></visual>
+    <collision><origin xyz="0 -0.008 0.14355"/><geometry><box size="0.032 0.016 0.0631"/></geometry></collision>
   </link>
 </robot>

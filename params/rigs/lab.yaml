@@ -8,6 +8,12 @@ arm:
   driver: xarm
   address:                        # the control box's IPv4 address, from the label on the box
   urdf: xarm6.urdf                # a shipped file, or a path from this one
+  kinematics:                     # this arm's file from the vendor's gen_kinematics_params.py
+  tool_offset_m: [0, 0, 0.172]    # from the flange to the point between the fingertips
+  payload: {mass_kg: 0.9, centre_m: [0.007, 0, 0.049]}   # all that the flange carries
+  attached: []                    # such as {name: board, link: link6, min: [...], max: [...]}
+  joint_limits_rad:               # tighter than the URDF's
+    joint1: [-2.0, 2.0]
   home_rad: [0, -0.5, -0.75, 0, 1.25, 0]
   max_joint_speed_rad_s: 1.0
   max_joint_acceleration_rad_s2: 10.0
@@ -18,6 +24,15 @@ stage: stage.urdf                 # the table and what else stands around the ar
 fence:                            # no part of the arm or the gripper leaves this box
   min: [-0.35, -0.55, 0.0]
   max: [0.7, 0.55, 0.85]
+
+keep_out:                         # boxes and spheres. Each camera with a position is one too
+  - {name: monitor, min: [-0.35, 0.4, 0.0], max: [-0.2, 0.55, 0.5]}
+  - {name: lamp, centre_m: [0.65, -0.5, 0.8], radius_m: 0.12}
+
+controller:
+  serial:                         # `robostage doctor` lists those that are switched on
+  scale: 1.0                      # metres of the tool for each metre of the hand
+  yaw_deg:                        # shown after you align the controller. With it, you needn't align again
 
 cameras:
   - name: front                   # its topics are /cameras/front/...

@@ -13,6 +13,7 @@ MODULES_BY_EXTRA = {
     "realsense": ["pyrealsense2"],
     "canon": ["gphoto2"],
     "relay": ["gpiozero", "serial"],
+    "bench": ["mink", "psutil", "xarm"],
     "train": ["torch"],
     "gpu": ["onnxruntime"],
 }

@@ -64,12 +64,20 @@ def _record(count: int, arguments: dict[str, object]) -> list[Take]:
     with private_graph("capture", arguments) as graph:
         demonstrator, recorded = Demonstrator(graph), []
         graph.wait_until_ready()
+        graph.client.call("/safety/resume")  # an emulated arm starts stopped
         for number in range(1, count + 1):
             print(f"Recording take {number} of {count}", file=sys.stderr)
             recorded.append(demonstrator.record(TASK_TEXT))
-        print("Drawing the DSLRs' movies\n", file=sys.stderr)
-        demonstrator.wait_for_movies()
+        graph.client.every(5.0, lambda: print(f"  {_movies(recorded)} so far", file=sys.stderr))
+        print(f"Drawing {count * len(recorded[0].record().dslrs)} DSLR movies", file=sys.stderr)
+        for take in recorded:
+            demonstrator.wait_for_movies(take)
+    print(file=sys.stderr)
     return recorded
+
+
+def _movies(takes: list[Take]) -> int:
+    return sum(len(list(take.path.glob("video/*/000.*"))) for take in takes)
 
 
 def main(arguments: list[str]) -> None:

@@ -1,5 +1,6 @@
 """robostage doctor"""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -7,49 +8,126 @@ from pathlib import Path
 from robostage import extras
 from robostage.cli import terminal
 from robostage.errors import RefusedError
+from robostage.jobs import priority
+from robostage.nodes.isolation import current_domain
 from robostage.rig.loader import Lab, load_lab
 from robostage.takes import disk
 
-_EXTRA_OF_DRIVER = {"xarm": "xarm", "realsense": "realsense", "canon": "canon", "relay": "relay"}
+
+class _AdviceError(RefusedError):
+    """The rig works without this, though less well."""
 
 
 def doctor(rig: str = "sim", out: Path = Path("takes"), json: bool = False) -> None:
-    """Check a rig file, and what this machine needs to run it. No device is contacted.
+    """Check a rig's file, devices, calibration and disk, and say how to fix each finding. Nothing is moved.
 
     Args:
-        rig: sim, sim86, or the path of a rig file.
+        rig: sim, sim86, emulated, or the path of a rig file.
         out: The folder that takes will be saved in.
         json: Print JSON and nothing else.
     """
     results = []
-    for name, check in _checks(load_lab(rig), out):
+    for name, check in _checks(load_lab(rig), out.absolute()):
         try:
-            results.append((name, True, check() or "ok"))
+            results.append({"check": name, "level": "ok", "message": check()})
         except RefusedError as error:
-            results.append((name, False, str(error)))
+            level = "advice" if isinstance(error, _AdviceError) else "fix"
+            results.append({"check": name, "level": level, "message": str(error)})
     if json:
-        terminal.print_json([{"check": name, "ok": ok, "message": message} for name, ok, message in results])
+        terminal.print_json(results)
     else:
-        terminal.print_table(["check", "", ""], [(name, "ok" if ok else "FIX", text) for name, ok, text in results])
-    if failed := [name for name, ok, _ in results if not ok]:
+        terminal.print_table(["check", "level", "finding"], [list(result.values()) for result in results])
+    if failed := [result["check"] for result in results if result["level"] == "fix"]:
         raise RefusedError(f"to fix: {', '.join(failed)}")
 
 
-def _checks(lab: Lab, out: Path) -> Iterator[tuple[str, Callable[[], str | None]]]:
+def _checks(lab: Lab, out: Path) -> Iterator[tuple[str, Callable[[], str]]]:
     rig = lab.rig
     yield "rig", lambda: f"{len(rig.live_cameras)} live cameras and {len(rig.dslrs)} DSLRs, in {lab.path}"
     yield "ros", partial(_installed, "ros")
-    drivers = {rig.arm.driver, *(camera.driver for camera in rig.cameras), *([rig.light.driver] if rig.light else [])}
-    for driver in sorted(drivers & _EXTRA_OF_DRIVER.keys()):
-        yield driver, partial(_installed, _EXTRA_OF_DRIVER[driver])
+    yield "home", partial(_home, lab)
+    if rig.arm.driver == "xarm":
+        yield "arm", partial(_arm, lab)
+        yield "priority", _priority
+    if rig.controller.serial or not rig.simulated:
+        yield "controller", partial(_controller, lab)
     if rig.simulated and rig.all_cameras:
         yield "drawing", partial(_drawing, lab)
-    yield "disk", partial(_disk, lab, out.absolute())
+    if not rig.simulated:
+        yield "arm calibration", partial(_kinematics, lab)
+        yield "camera calibration", partial(_camera_poses, lab)
+        for driver in sorted({device.driver for device in [*rig.cameras, *([rig.light] if rig.light else [])]}):
+            yield driver, partial(_no_driver, driver)
+    yield "disk", partial(_disk, lab, out)
 
 
 def _installed(extra: str) -> str:
     extras.require(extra)
     return "installed"
+
+
+def _no_driver(driver: str) -> str:
+    raise RefusedError(f"this release has no {driver} driver. Take those devices out of the rig")
+
+
+def _home(lab: Lab) -> str:
+    from robostage.control.planner import Planner
+
+    Planner(lab).check_home()
+    return "clear of the fence, the keep-outs and the arm itself"
+
+
+def _arm(lab: Lab) -> str:
+    from robostage.devices.xarm_connection import examine
+    from robostage.devices.xarm_link import LinkError
+
+    if (address := lab.rig.arm.box_address(current_domain())) is None:
+        raise RefusedError("the rig has no arm.address. Add the IPv4 address on the control box's label")
+    try:
+        return examine(lab, address)
+    except LinkError as error:
+        if not error.lost:
+            raise
+        if lab.rig.arm.emulated:
+            raise _AdviceError("the emulator is not running. `robostage launch capture` starts it") from error
+        fix = "Check its power and cable, and that this machine has an address on its network"
+        raise RefusedError(f"{error}. {fix}") from error
+
+
+def _priority() -> str:
+    if not priority.may_run_in_real_time():
+        fix = "Add the line `USER - rtprio 10` to /etc/security/limits.conf, and log in again"
+        raise _AdviceError(f"the control loop can't have real-time priority, so other programs can delay it. {fix}")
+    return "the control loop may run in real time"
+
+
+def _controller(lab: Lab) -> str:
+    from robostage.devices.vive import SteamVr
+
+    try:
+        with contextlib.closing(SteamVr()) as vr:
+            vr.find(lab.rig.controller.serial)
+    except RefusedError as error:
+        if lab.rig.controller.serial:
+            raise
+        raise _AdviceError(f"teleop:=vive won't work: {error}") from error
+    return f"{lab.rig.controller.serial} is connected"
+
+
+def _kinematics(lab: Lab) -> str:
+    if lab.rig.arm.kinematics is None:
+        raise _AdviceError(
+            "the URDF's nominal joint origins are in use. For an arm built after August 2023, run the vendor's "
+            "gen_kinematics_params.py, and name its file in arm.kinematics"
+        )
+    return f"loaded from {lab.rig.arm.kinematics}"
+
+
+def _camera_poses(lab: Lab) -> str:
+    if unplaced := [camera.name for camera in lab.rig.cameras if camera.housing is None]:
+        fix = "Give each a position_m and a look_at_m, or keep the fence clear of it"
+        raise _AdviceError(f"the safety filter can't avoid {', '.join(unplaced)}. {fix}")
+    return "each camera has a pose, as declared in the rig"
 
 
 def _drawing(lab: Lab) -> str:

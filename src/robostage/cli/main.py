@@ -12,7 +12,8 @@ COMMANDS = {
     "launch": "start a graph: capture, replay or monitor",
     "take": "start, stop, discard, restore or label a take",
     "takes": "list the takes in a folder",
-    "doctor": "check a rig file and this machine",
+    "arm": "stop, resume, clear a fault, or move the arm",
+    "doctor": "check a rig's devices, disk and calibration",
     "bench": "measure speed and reliability",
 }
 
@@ -29,6 +30,9 @@ def main() -> None:
             lines.insert(0, f"robostage: there is no command {command!r}")
         print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
         sys.exit(0 if asked else 2)
+    if garbled := [word for word in arguments if word != word.encode(errors="replace").decode()]:
+        print(f"robostage {command}: {garbled[0]!a} is not UTF-8 text", file=sys.stderr)
+        sys.exit(2)
     try:
         importlib.import_module(f"robostage.cli.{command}").main(arguments)
     except BrokenPipeError:

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import tyro
-
-from robostage import extras
 from robostage.cli import terminal
+from robostage.cli.graph import connect
+from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.takes.take import Take
 
@@ -23,8 +22,14 @@ def start(task: str | None = None, operator: str | None = None, network: bool = 
         network: Look for the graph beyond this machine.
         json: Print JSON and nothing else.
     """
-    with _connect(network) as client:
-        _report("recording", _ask(client, "start", task=task, operator=operator), json)
+    with connect(network) as client:
+        client.wait(lambda: client.take["state"], 10.0)
+        if client.take["state"] in ("starting", "recording"):  # the texts would go to that take
+            raise RefusedError(f"{client.take['id'] or 'a take'} is still being recorded. Stop it first")
+        try:
+            _report("recording", _ask(client, "start", task=task, operator=operator), json)
+        except KeyboardInterrupt:
+            raise RefusedError("interrupted, but the take may still start. `robostage take discard` ends it") from None
 
 
 def stop(label: str | None = None, wait: bool = False, network: bool = False, json: bool = False) -> None:
@@ -36,14 +41,14 @@ def stop(label: str | None = None, wait: bool = False, network: bool = False, js
         network: Look for the graph beyond this machine.
         json: Print JSON and nothing else.
     """
-    with _connect(network) as client:
+    with connect(network) as client:
         from robostage.nodes.peers import Status
         from robostage.nodes.twin_session import wait_for_movies
 
         dslrs = Status(client, topics.DSLR_STATUS)
         path = _ask(client, "stop", label=label)
         if wait:
-            wait_for_movies(client, dslrs)
+            wait_for_movies(client, dslrs, path.name)
         _report("saved", path, json)
 
 
@@ -81,13 +86,6 @@ def label(text: str, take: Path | None = None, /, network: bool = False, json: b
     _report("labelled", _edit(take, "label", network, label=text), json)
 
 
-def _connect(network: bool) -> "Client":
-    extras.require("ros")
-    from robostage.nodes.client import Client
-
-    return Client(network=network)
-
-
 def _ask(client: "Client", verb: str, **texts: str | None) -> Path:
     if given := {name: text for name, text in texts.items() if text is not None}:
         client.set_parameters("director", **given)
@@ -96,7 +94,7 @@ def _ask(client: "Client", verb: str, **texts: str | None) -> Path:
 
 def _edit(path: Path | None, verb: str, network: bool, **change: str | bool) -> Path:
     if path is None:
-        with _connect(network) as client:
+        with connect(network) as client:
             return _ask(client, verb, **{name: text for name, text in change.items() if isinstance(text, str)})
     take = Take(path.absolute())
     take.record()
@@ -112,5 +110,4 @@ def _report(outcome: str, path: Path, json: bool) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    verbs = {verb.__name__: verb for verb in (start, stop, discard, restore, label)}
-    tyro.extras.subcommand_cli_from_dict(verbs, args=arguments, prog="robostage take", config=terminal.CONFIG)
+    terminal.run_verbs("take", [start, stop, discard, restore, label], arguments)

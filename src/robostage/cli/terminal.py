@@ -11,12 +11,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-CONFIG = (tyro.conf.FlagCreatePairsOff,)
+_CONFIG = (tyro.conf.FlagCreatePairsOff,)
 
 
 def run(command: str, function: Callable[..., None], arguments: list[str]) -> None:
     """Call `function`, whose signature and docstring are the command's options and help."""
-    tyro.cli(function, args=arguments, prog=f"robostage {command}", config=CONFIG)
+    tyro.cli(function, args=arguments, prog=f"robostage {command}", config=_CONFIG)
+
+
+def run_verbs(command: str, verbs: list[Callable[..., None]], arguments: list[str]) -> None:
+    named = {verb.__name__: verb for verb in verbs}
+    tyro.extras.subcommand_cli_from_dict(named, args=arguments, prog=f"robostage {command}", config=_CONFIG)
 
 
 def bad_usage(command: str, problem: str) -> NoReturn:

@@ -9,7 +9,8 @@ from robostage.control.compiled import compiled
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats, Ints
 from robostage.rig.frames import world_from_link
-from robostage.rig.urdf import TOOL, Robot
+from robostage.rig.loader import Lab, joint_limits
+from robostage.rig.urdf import TOOL
 
 
 class Chain(NamedTuple):
@@ -21,8 +22,9 @@ class Chain(NamedTuple):
     upper: Floats
 
 
-def chain_of(robot: Robot) -> Chain:
-    at_zero = [np.eye(4)]
+def chain_of(lab: Lab) -> Chain:
+    robot, at_zero = lab.robot, [np.eye(4)]
+    lower, upper = np.array(joint_limits(lab.rig, robot)).T.copy()
     for joint in robot.arm_joints:
         z_along_axis = poses.look_at((0, 0, 0), joint.axis, up=np.eye(3)[np.argmin(np.abs(joint.axis))])
         at_zero.append(world_from_link(robot, joint.child, {}) @ z_along_axis)
@@ -30,8 +32,8 @@ def chain_of(robot: Robot) -> Chain:
     return Chain(
         previous_from_next=np.linalg.inv(at_zero[:-1]) @ np.array(at_zero[1:]),
         slides=np.array([joint.kind == "prismatic" for joint in robot.arm_joints], np.int64),
-        lower=np.array([joint.lower for joint in robot.arm_joints]),
-        upper=np.array([joint.upper for joint in robot.arm_joints]),
+        lower=lower,
+        upper=upper,
     )
 
 
@@ -59,22 +61,16 @@ def forward(chain: Chain, q: Floats) -> Floats:
 
 
 @compiled
-def jacobian(chain: Chain, frames: Floats, frame: int, point_m: Floats) -> Floats:
-    """Linear and then angular velocity in the world, per unit speed of each joint, of a point that rides on a frame."""
-    result = np.zeros((6, len(chain.slides)))
-    for i in range(min(frame, len(chain.slides))):
+def tool_jacobian(chain: Chain, frames: Floats) -> Floats:
+    """The tool's linear and then angular velocity in the world, per unit speed of each joint."""
+    result, tool = np.zeros((6, len(chain.slides))), frames[-1]
+    for i in range(len(chain.slides)):
         joint = frames[i + 1]
         for row in range(3):
             if chain.slides[i]:
                 result[row, i] = joint[row, 2]
             else:
                 a, b = (row + 1) % 3, (row + 2) % 3
-                result[row, i] = joint[a, 2] * (point_m[b] - joint[b, 3]) - joint[b, 2] * (point_m[a] - joint[a, 3])
+                result[row, i] = joint[a, 2] * (tool[b, 3] - joint[b, 3]) - joint[b, 2] * (tool[a, 3] - joint[a, 3])
                 result[row + 3, i] = joint[row, 2]
     return result
-
-
-@compiled
-def tool_jacobian(chain: Chain, frames: Floats) -> Floats:
-    tool = frames[-1]
-    return jacobian(chain, frames, len(frames) - 1, np.array((tool[0, 3], tool[1, 3], tool[2, 3])))

@@ -1,96 +1,147 @@
-"""Every gap that must stay open: each joint to its limits, and each part of the arm to the fence."""
+"""Measures a model's gaps, in metres or for a joint's limit in radians. A gap is negative once it is crossed."""
 
-import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from robostage.control.chain import Chain, forward, jacobian
-from robostage.control.compiled import compiled
+from robostage.control import distances
+from robostage.control.chain import Chain, forward
+from robostage.control.compiled import compiled, compiled_inner
+from robostage.control.distances import Contact, dot, minus, point
 from robostage.geometry.arrays import Floats, Ints
-from robostage.rig.frames import world_from_link
-from robostage.rig.loader import Lab
-from robostage.rig.urdf import GRIPPER, Shape
+
+JOINT, PLANE, CAPSULE, BOX = range(4)
 
 
-class Body(NamedTuple):
-    """Balls that ride on the chain's frames. A shape touches a plane with one of its balls first."""
-
+class Model(NamedTuple):
+    rows: Ints
+    """One for each gap: its kind, then a joint and a side, or a capsule and the plane, capsule or box that it nears."""
     frame: Ints
-    centre_m: Floats
-    radius_m: Floats
+    """Of each capsule."""
+    capsules: Floats
+    """Two ends in that frame, and a radius."""
     fence_m: Floats
     """Rows: min and max."""
-
-
-def body_of(lab: Lab, chain: Chain) -> tuple[Body, list[str]]:
-    """The body, and what to call each of its gaps."""
-    robot = lab.robot
-    frame_from_world = np.linalg.inv(forward(chain, np.zeros(len(robot.arm_joints))))
-    balls: dict[tuple[int, float, float, float, float], str] = {}
-    for link in robot.links.values():
-        frame = sum(joint in map(id, robot.arm_joints) for joint in map(id, robot.joints_above(link.name)))
-        # The fingers count as both open and closed, so that the gripper is free to move anywhere.
-        for opening_m, shape in itertools.product((robot.gripper.lower, robot.gripper.upper), link.collisions):
-            if frame > 0:
-                link_pose = world_from_link(robot, link.name, {GRIPPER: opening_m})
-                for *centre_m, radius_m in _balls(shape):
-                    x, y, z, _ = frame_from_world[frame] @ link_pose @ shape.link_from_shape @ (*centre_m, 1)
-                    balls[frame, x, y, z, radius_m] = link.name
-    table = np.array(list(balls))
-    body = Body(
-        frame=table[:, 0].astype(np.int64),
-        centre_m=table[:, 1:4].copy(),
-        radius_m=table[:, 4].copy(),
-        fence_m=np.array([lab.rig.fence.min, lab.rig.fence.max]),
-    )
-    names = [f"{joint.name} at its {side} limit" for joint in robot.arm_joints for side in ("lower", "upper")]
-    names += [f"{link} at the fence's {side} {axis}" for link in balls.values() for axis in "xyz" for side in _SIDES]
-    return body, names
-
-
-_SIDES = ("min", "max")
-
-
-def _balls(shape: Shape) -> list[tuple[float, ...]]:
-    if shape.kind == "box":
-        return [(*corner, 0.0) for corner in itertools.product(*((-half, half) for half in shape.half_size_m))]
-    radius_m, half_length_m = (*shape.half_size_m, 0.0)[:2]
-    return [(0.0, 0.0, z, radius_m) for z in (-half_length_m, half_length_m)]
+    box_from_world: Floats
+    box_half_m: Floats
+    reach_m: Floats
+    """For each frame and joint, the most that a shape on the frame can move per unit of the joint."""
 
 
 @compiled
-def _centre(body: Body, frames: Floats, ball: int, axis: int) -> float:
-    row, centre_m = frames[body.frame[ball], axis], body.centre_m[ball]
-    return float(row[0] * centre_m[0] + row[1] * centre_m[1] + row[2] * centre_m[2] + row[3])
-
-
-@compiled
-def gaps(chain: Chain, body: Body, q: Floats, frames: Floats) -> Floats:
-    """In metres, or radians for a joint's limit. Negative where the boundary is crossed."""
-    joints = len(chain.slides)
-    result = np.empty(2 * joints + 6 * len(body.frame))
-    for i in range(joints):
-        result[2 * i], result[2 * i + 1] = q[i] - chain.lower[i], chain.upper[i] - q[i]
-    for ball in range(len(body.frame)):
+def capsules_in_world(model: Model, frames: Floats) -> Floats:
+    """Two ends, the radius, and the radius of a ball around the first end that holds the whole capsule."""
+    placed = np.empty((len(model.frame), 8))
+    for i in range(len(placed)):
+        frame, own = frames[model.frame[i]], model.capsules[i]
+        a, b = distances.transformed(frame, point(own)), distances.transformed(frame, point(own[3:]))
         for axis in range(3):
-            centre_m, row = _centre(body, frames, ball, axis), 2 * joints + 6 * ball + 2 * axis
-            result[row] = centre_m - body.radius_m[ball] - body.fence_m[0, axis]
-            result[row + 1] = body.fence_m[1, axis] - centre_m - body.radius_m[ball]
-    return result
+            placed[i, axis], placed[i, 3 + axis] = a[axis], b[axis]
+        placed[i, 6], placed[i, 7] = own[6], own[6] + math.sqrt(dot(minus(a, b), minus(a, b)))
+    return placed
+
+
+@compiled_inner
+def _contact(model: Model, placed: Floats, row: int) -> Contact:
+    kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
+    a, b = point(placed[i]), point(placed[i, 3:])
+    if kind == CAPSULE:
+        distance, at, away = distances.segment_to_segment(a, b, point(placed[j]), point(placed[j, 3:]))
+        return distance - placed[i, 6] - placed[j, 6], at, away
+    if kind == BOX:
+        distance, at, away = distances.segment_to_box(a, b, model.box_from_world[j], point(model.box_half_m[j]))
+        return distance - placed[i, 6], at, away
+    axis, sign = j // 2, 1.0 - 2.0 * (j % 2)
+    away = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
+    return sign * (a[axis] - model.fence_m[j % 2, axis]) - placed[i, 6], a, away
+
+
+@compiled_inner
+def gap(chain: Chain, model: Model, q: Floats, placed: Floats, row: int, enough: float) -> float:
+    """A gap that is wider than `enough` may be understated, though not to below that."""
+    kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
+    if kind == JOINT:
+        return float(chain.upper[i] - q[i] if j else q[i] - chain.lower[i])
+    if kind == PLANE:
+        return float((1 - 2 * (j & 1)) * (placed[i, j >> 1] - model.fence_m[j & 1, j >> 1]) - placed[i, 6])
+    a = placed[i, 0], placed[i, 1], placed[i, 2]
+    if kind == CAPSULE:
+        apart = minus(a, (placed[j, 0], placed[j, 1], placed[j, 2]))
+        at_least = math.sqrt(dot(apart, apart)) - placed[i, 7] - placed[j, 7]
+    else:
+        at_least = distances.segment_to_box(a, a, model.box_from_world[j], point(model.box_half_m[j]))[0] - placed[i, 7]
+    return float(at_least) if at_least >= enough else _contact(model, placed, row)[0]
 
 
 @compiled
-def gap_gradient(chain: Chain, body: Body, frames: Floats, gap: int) -> Floats:
-    joints = len(chain.slides)
-    gradient = np.zeros(joints)
-    sign = 1.0 - 2.0 * (gap % 2)
-    if gap < 2 * joints:
-        gradient[gap // 2] = sign
-        return gradient
-    ball, axis = divmod((gap - 2 * joints) // 2, 3)
-    point_m = np.array((_centre(body, frames, ball, 0), _centre(body, frames, ball, 1), _centre(body, frames, ball, 2)))
-    velocity = jacobian(chain, frames, body.frame[ball], point_m)
-    for i in range(joints):
-        gradient[i] = sign * velocity[axis, i]
-    return gradient
+def gaps_at(chain: Chain, model: Model, q: Floats) -> Floats:
+    placed, gaps = capsules_in_world(model, forward(chain, q)), np.empty(len(model.rows))
+    for row in range(len(gaps)):
+        gaps[row] = gap(chain, model, q, placed, row, math.inf)
+    return gaps
+
+
+@compiled
+def sweeps(model: Model, change: Floats) -> Floats:
+    """For each two frames, the most that a shape on the first moves against the second as the joints change so much."""
+    table = np.zeros((len(change) + 1, len(change) + 1))
+    for far in range(1, len(table)):
+        for joint in range(far - 1, -1, -1):
+            table[far, joint] = table[far, joint + 1] + model.reach_m[far, joint] * abs(change[joint])
+    return table
+
+
+@compiled_inner
+def most_closing(model: Model, table: Floats, change: Floats, row: int) -> float:
+    """By how much a gap can change at most. `table` is the `sweeps` of `change`."""
+    kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
+    return float(abs(change[i]) if kind == JOINT else table[model.frame[i], model.frame[j] if kind == CAPSULE else 0])
+
+
+@compiled_inner
+def write_gradient(chain: Chain, model: Model, frames: Floats, placed: Floats, row: int, gradient: Floats) -> None:
+    """How fast the gap opens, per unit speed of each joint."""
+    kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
+    for joint in range(len(gradient)):
+        gradient[joint] = 1.0 - 2.0 * j if kind == JOINT and joint == i else 0.0
+    if kind != JOINT:
+        _, at, away = _contact(model, placed, row)
+        # Joints that carry both shapes don't change the gap between them.
+        for joint in range(model.frame[j] if kind == CAPSULE else 0, model.frame[i]):
+            frame = frames[joint + 1]
+            axis = frame[0, 2], frame[1, 2], frame[2, 2]
+            x, y, z = minus(at, (frame[0, 3], frame[1, 3], frame[2, 3]))
+            moment = y * away[2] - z * away[1], z * away[0] - x * away[2], x * away[1] - y * away[0]
+            gradient[joint] = dot(axis, away if chain.slides[joint] else moment)
+
+
+@compiled
+def first_closed(
+    chain: Chain, model: Model, start: Floats, change: Floats, step_rad: float, rows: Ints, least: Floats
+) -> int:
+    """Along the straight line from `start`, the first of `rows` that is narrower than its entry of `least`, or -1.
+
+    Samples are `step_rad` apart. A gap is not measured again until it could have closed.
+    """
+    length_rad = 0.0
+    for each in change:
+        length_rad += abs(each)
+    table, q, due = sweeps(model, change), np.empty(len(start)), np.zeros(len(rows))
+    share, step = 0.0, step_rad / length_rad
+    while len(rows):
+        for i in range(len(q)):
+            q[i] = start[i] + change[i] * share
+        placed, soonest = capsules_in_world(model, forward(chain, q)), math.inf
+        for n in range(len(rows)):
+            if due[n] < share + step:
+                closing = most_closing(model, table, change, rows[n])
+                room = gap(chain, model, q, placed, rows[n], least[n] + closing * min(4 * step, 1.0)) - least[n]
+                if room < 0:
+                    return int(rows[n])
+                due[n] = share + room / max(closing, 1e-12)
+            soonest = min(soonest, due[n])
+        if share >= 1 or soonest >= 1:
+            break
+        share = min(max(soonest, share + step), 1.0)
+    return -1

@@ -1,80 +1,132 @@
 """Turns a hand controller into joint wishes: a relative clutch, inverse kinematics, and the trigger as the gripper."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from robostage.control import ik
 from robostage.control.chain import chain_of, forward
+from robostage.control.steadier import Steadier
+from robostage.control.wishes import STALE_S
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
-from robostage.rig.urdf import Robot
+from robostage.messages.motion import Buttons
+from robostage.rig.loader import Lab
 
-_SILENT_S = 0.25
+UNALIGNED = "the controller is not aligned. Point it along the arm's x axis, and press its menu button"
 _TRIGGER_PICKUP_M = 0.005
+_STILL_M, _STILL_RAD = 0.001, 0.01
+_JUMP_M, _FASTEST_HAND_M_S = 0.03, 2.5
+_JUMP_RAD, _FASTEST_HAND_RAD_S = 0.25, 15.0
+_LEAST_LEVEL = 0.5  # how much of the controller's length must lie in the horizontal to give a direction
+
+
+@dataclass
+class _Hold:
+    """One press of the clutch."""
+
+    hand: Floats
+    tool: Floats
+    joints: Floats
+    steadier: Steadier
+    hand_has_moved: bool = False
+    trigger_has_gripper: bool = False
 
 
 class Teleop:
     """Times are monotonic. Joint vectors are in the order of `Robot.joint_names`."""
 
-    def __init__(self, robot: Robot, scale: float = 1.0) -> None:
-        self._chain, self._scale = chain_of(robot), scale
-        self._open_m = robot.gripper.upper
+    def __init__(self, lab: Lab) -> None:
+        controller = lab.rig.controller
+        self._chain, self._scale, self._open_m = chain_of(lab), controller.scale, lab.robot.gripper.upper
+        self._world_from_room: Floats | None = None
+        self.yaw_deg: float | None = None
+        if controller.yaw_deg is not None:
+            self._align(controller.yaw_deg)
         self._commanded: Floats | None = None
-        self._commanded_s = self._buttons_s = self._pose_s = -np.inf
-        self._clutch, self._trigger = False, 0.0
+        self._commanded_s = self._buttons_s = self._pose_s = -math.inf
+        self._buttons, self._last_pose = Buttons(), np.eye(4)
         self._needs_fresh_clutch = True
-        self._anchor: tuple[Floats, Floats] | None = None
-        self._trigger_has_gripper = False
-        self._held_opening_m = 0.0
-        ik.toward(self._chain, np.zeros(len(robot.joint_names)), np.eye(4))  # compile now, not in mid-motion
-        forward(self._chain, np.zeros(len(robot.joint_names)))
+        self._hold: _Hold | None = None
+        self.problem = ""
+        """Why the clutch, though pressed, is not moving the arm."""
+        ik.toward(self._chain, np.zeros(len(lab.robot.joint_names)), np.eye(4))  # compile now, not in mid-motion
+        forward(self._chain, np.zeros(len(lab.robot.joint_names)))
 
     @property
     def engaged(self) -> bool:
-        return self._anchor is not None
+        return self._hold is not None
 
     def hears_controller(self, now_s: float) -> bool:
-        return now_s - min(self._pose_s, self._buttons_s) < _SILENT_S
+        return now_s - min(self._pose_s, self._buttons_s) <= STALE_S
 
     def on_command(self, now_s: float, commanded: Floats) -> None:
         """What the safety filter last sent. Anchoring on this, not on measured joints, keeps a sagging arm in place."""
         self._commanded, self._commanded_s = commanded, now_s
 
-    def on_buttons(self, now_s: float, clutch: bool, trigger: float) -> None:
-        if now_s - self._buttons_s > _SILENT_S:
-            self.let_go()
-        self._clutch, self._trigger, self._buttons_s = clutch, trigger, now_s
-        if not clutch:
-            self._anchor, self._needs_fresh_clutch = None, False
+    def on_buttons(self, now_s: float, buttons: Buttons) -> None:
+        if not self.hears_controller(now_s):
+            self.let_go("tracking was lost")
+        elif buttons.align and not self._buttons.align and not self.engaged:
+            x, y, _ = self._last_pose[:3, 0]
+            if math.hypot(x, y) >= _LEAST_LEVEL:
+                self._align(-math.degrees(math.atan2(y, x)))
+        self._buttons, self._buttons_s = buttons, now_s
+        if not buttons.clutch:
+            self._hold, self._needs_fresh_clutch, self.problem = None, False, ""
 
-    def let_go(self) -> None:
+    def let_go(self, reason: str) -> None:
         """Stop following until the clutch is released and pressed again."""
-        self._anchor, self._needs_fresh_clutch = None, True
+        self._hold, self._needs_fresh_clutch, self.problem = None, True, self.problem or reason
 
-    def on_pose(self, now_s: float, world_from_hand: Floats) -> Floats | None:
-        """The wish for this sample, or None while the clutch is out."""
-        if not np.isfinite(world_from_hand).all():
-            self.let_go()
+    def on_pose(self, now_s: float, room_from_hand: Floats, room_is_world: bool = True) -> Floats | None:
+        """The wish for this sample, or None while the clutch is out. The room is the tracking system's frame."""
+        if not math.isfinite(room_from_hand.sum()):
             return None
-        lost = not self.hears_controller(now_s) or now_s - self._commanded_s > _SILENT_S
-        self._pose_s = now_s
-        if lost and self._clutch:
-            self.let_go()
-        if self._commanded is None or self._needs_fresh_clutch or not self._clutch:
+        if self._buttons.clutch and (problem := self._fault(now_s, room_from_hand, room_is_world)):
+            self.let_go(problem)
+        self._last_pose, self._pose_s = room_from_hand, now_s
+        if self._commanded is None or self._needs_fresh_clutch or not self._buttons.clutch:
             return None
-        if self._anchor is None:
-            self._anchor = world_from_hand, forward(self._chain, self._commanded)[-1]
-            self._trigger_has_gripper, self._held_opening_m = False, self._commanded[-1]
-        hand_then, tool_then = self._anchor
-        world_from_target = poses.pose(
-            tool_then[:3, 3] + self._scale * (world_from_hand[:3, 3] - hand_then[:3, 3]),
-            world_from_hand[:3, :3] @ hand_then[:3, :3].T @ tool_then[:3, :3],
+        hand = (
+            room_from_hand if room_is_world or self._world_from_room is None else self._world_from_room @ room_from_hand
         )
-        wish = ik.toward(self._chain, self._commanded, world_from_target)
-        wish[-1] = self._opening_m()
+        if self._hold is None:
+            self._hold = _Hold(hand, forward(self._chain, self._commanded)[-1], self._commanded, Steadier(now_s, hand))
+        hold, hand = self._hold, self._hold.steadier.add(now_s, hand)
+        # Until the hand really moves, the arm doesn't, so that clutching again and again adds up to nothing.
+        hold.hand_has_moved = hold.hand_has_moved or _is_further(hold.hand, hand, _STILL_M, _STILL_RAD)
+        if hold.hand_has_moved:
+            world_from_target = poses.pose(
+                hold.tool[:3, 3] + self._scale * (hand[:3, 3] - hold.hand[:3, 3]),
+                hand[:3, :3] @ hold.hand[:3, :3].T @ hold.tool[:3, :3],
+            )
+            wish = ik.toward(self._chain, self._commanded, world_from_target)
+        else:
+            wish = hold.joints.copy()
+        # After a clutch the trigger must first close as far as the gripper is, so that a slack one drops nothing.
+        opening_m = self._open_m * (1 - self._buttons.trigger)
+        hold.trigger_has_gripper |= opening_m <= hold.joints[-1] + _TRIGGER_PICKUP_M
+        wish[-1] = opening_m if hold.trigger_has_gripper else hold.joints[-1]
         return wish
 
-    def _opening_m(self) -> float:
-        """After a clutch the trigger must first close as far as the gripper is, so that a slack one drops nothing."""
-        opening_m = self._open_m * (1 - self._trigger)
-        self._trigger_has_gripper |= opening_m <= self._held_opening_m + _TRIGGER_PICKUP_M
-        return opening_m if self._trigger_has_gripper else self._held_opening_m
+    def _fault(self, now_s: float, room_from_hand: Floats, room_is_world: bool) -> str:
+        dt_s = now_s - self._pose_s
+        if not room_is_world and self._world_from_room is None:
+            return UNALIGNED
+        if not self.hears_controller(now_s):
+            return "tracking was lost"
+        if now_s - self._commanded_s > STALE_S:
+            return "the safety filter is silent"
+        most_m, most_rad = _JUMP_M + _FASTEST_HAND_M_S * dt_s, _JUMP_RAD + _FASTEST_HAND_RAD_S * dt_s
+        return "the controller's pose jumped" if _is_further(self._last_pose, room_from_hand, most_m, most_rad) else ""
+
+    def _align(self, yaw_deg: float) -> None:
+        self.yaw_deg = yaw_deg
+        self._world_from_room = poses.pose(rotation=poses.rotation_from_rpy(0, 0, math.radians(yaw_deg)))
+
+
+def _is_further(a: Floats, b: Floats, distance_m: float, angle_rad: float) -> bool:
+    cosine = (np.vdot(a[:3, :3], b[:3, :3]) - 1) / 2
+    return bool(math.dist(a[:3, 3], b[:3, 3]) > distance_m or cosine < math.cos(angle_rad))

@@ -1,6 +1,8 @@
 """One source's wishes: checks each, and turns the stream into a target for any instant."""
 
+import bisect
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,14 +11,17 @@ import numpy as np
 from robostage.geometry.arrays import Floats
 
 STALE_S = 0.08
-MAX_POINTS = 10_000
+MAX_POINTS = 2000
 _MAX_AGE_S = 0.1
 _MAX_EARLY_S = 0.05
 _MAX_MAGNITUDE = 100.0
-_MAX_RAMP_S = 0.05
+_STREAM_PERIOD_S = 0.05
+_STREAM_COUNT = 3
 
 
 class Wish(NamedTuple):
+    """One with no points lets go of the arm at once."""
+
     age_s: float
     """How long ago it was stamped."""
     names: Sequence[str]
@@ -25,68 +30,79 @@ class Wish(NamedTuple):
     points: Sequence[Floats]
 
 
+class BadWishError(ValueError):
+    pass
+
+
 class Track:
     """Times are monotonic. A wish may leave out the gripper, which is the last of `joint_names`."""
 
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = list(joint_names)
-        self._times_s: Floats = np.empty(0)
-        self._points: Floats = np.empty((0, len(joint_names)))
-        self._heard_s = self._expires_s = -np.inf
+        self._times_s: list[float] = []
+        self._points: list[Floats] = []
+        self._heard_s = self._expires_s = -math.inf
+        self._in_a_row = 0
 
-    def accept(self, now_s: float, wish: Wish) -> str | None:
-        """Follow this wish from now on, or say what is wrong with it."""
-        if problem := self._problem(wish):
-            return problem
-        columns = [wish.names.index(name) for name in self._joint_names if name in wish.names]
-        points = np.full((len(wish.points), len(self._joint_names)), np.nan)
-        points[:, : len(columns)] = np.array(wish.points)[:, columns]
-        if not (np.abs(points[:, : len(columns)]) < _MAX_MAGNITUDE).all():
-            return "a position is not finite, or is absurdly large"
-        times_s = np.array(wish.times_s) + (now_s - wish.age_s)
-        expires_s = max(times_s[-1], now_s) + STALE_S
+    def accept(self, now_s: float, wish: Wish) -> None:
+        """Follow this wish from now on, or raise what is wrong with it."""
+        points = self._checked_points(wish)
+        times_s = [now_s - wish.age_s + time_s for time_s in wish.times_s]
+        since_s, end_s = now_s - self._heard_s, max(times_s[-1], now_s)
         if (current := self.target(now_s)) is not None:
             # Arrive as the next wish is due, so that a slow stream becomes a ramp and not a staircase.
-            arrive_s = now_s + min(now_s - self._heard_s, _MAX_RAMP_S)
-            ahead = times_s > arrive_s
-            if ahead.any():
-                times_s, points = times_s[ahead], points[ahead]
-            else:
-                times_s, points = np.array([arrive_s]), points[-1:]
-            current = np.where(np.isnan(current), points[0], current)
-            times_s, points = np.append(now_s, times_s), np.vstack([current, points])
-        self._times_s, self._points, self._heard_s, self._expires_s = times_s, points, now_s, expires_s
-        return None
+            arrive_s = now_s + min(since_s, _STREAM_PERIOD_S)
+            first = bisect.bisect(times_s, arrive_s)
+            times_s, points = (times_s[first:], points[first:]) if first < len(points) else ([arrive_s], points[-1:])
+            if math.isnan(current[-1]):
+                current = np.append(current[:-1], points[0][-1])
+            times_s, points = [now_s, *times_s], [current, *points]
+        # A source that streams has died if it pauses, however far ahead its last chunk reaches.
+        self._in_a_row = self._in_a_row + 1 if since_s < _STREAM_PERIOD_S else 0
+        self._expires_s = (now_s if self._in_a_row >= _STREAM_COUNT else end_s) + STALE_S
+        self._times_s, self._points, self._heard_s = times_s, points, now_s
+
+    def is_live(self, now_s: float) -> bool:
+        return now_s <= self._expires_s
 
     def target(self, now_s: float) -> Floats | None:
         """None once the source has gone quiet. The gripper is NaN if the source leaves it alone."""
-        if now_s > self._expires_s:
+        if not self.is_live(now_s):
             return None
-        after = int(self._times_s.searchsorted(now_s, side="right"))
+        after = bisect.bisect(self._times_s, now_s)
         if after in (0, len(self._times_s)):
-            return np.array(self._points[max(after - 1, 0)])
+            return self._points[max(after - 1, 0)]
         share = (now_s - self._times_s[after - 1]) / (self._times_s[after] - self._times_s[after - 1])
-        return np.asarray(self._points[after - 1] + share * (self._points[after] - self._points[after - 1]))
+        return self._points[after - 1] + share * (self._points[after] - self._points[after - 1])
 
     def clear(self) -> None:
-        self._expires_s = -np.inf
+        self._expires_s, self._in_a_row = -math.inf, 0
 
-    def _problem(self, wish: Wish) -> str | None:
-        names = set(wish.names)
-        if unknown := names.difference(self._joint_names):
-            return f"unknown joint {min(unknown)[:40]!r}"
-        if missing := set(self._joint_names[:-1]) - names:
-            return f"{min(missing)} is missing"
-        if len(names) != len(wish.names):
-            return "a joint is named twice"
-        if not 1 <= len(wish.points) <= MAX_POINTS:
-            return f"it must have 1 to {MAX_POINTS} points"
-        if any(len(point) != len(names) for point in wish.points):
-            return "a point lacks a position for each name"
+    def _checked_points(self, wish: Wish) -> list[Floats]:
+        columns = None if wish.names == self._joint_names else self._columns(wish.names)
+        if len(wish.points) > MAX_POINTS:
+            raise BadWishError(f"it has over {MAX_POINTS} points")
         if any(later <= earlier for earlier, later in itertools.pairwise(wish.times_s)):
-            return "its points are not in order of time"
+            raise BadWishError("its points are not in order of time")
         if wish.age_s < -_MAX_EARLY_S:
-            return "its stamp is in the future"
+            raise BadWishError("its stamp is in the future")
         if wish.age_s - wish.times_s[-1] > _MAX_AGE_S:
-            return "its stamp is old. Stamp each wish with the present time"
-        return None
+            raise BadWishError("its stamp is old. Stamp each wish with the present time")
+        for point in wish.points:
+            if len(point) != len(wish.names):
+                raise BadWishError("a point lacks a position for each name")
+            if not sum(map(abs, point.tolist())) < _MAX_MAGNITUDE:
+                raise BadWishError("a position is not finite, or is absurdly large")
+        if columns is None:
+            return list(wish.points)
+        return list(np.column_stack([np.array(wish.points), np.full(len(wish.points), np.nan)])[:, columns])
+
+    def _columns(self, names: Sequence[str]) -> list[int]:
+        """Where each joint is among `names`. A missing gripper is one past the end."""
+        if unknown := set(names).difference(self._joint_names):
+            raise BadWishError(f"unknown joint {min(unknown)[:40]!r}")
+        if missing := set(self._joint_names[:-1]).difference(names):
+            raise BadWishError(f"{min(missing)} is missing")
+        if len(set(names)) != len(names):
+            raise BadWishError("a joint is named twice")
+        return [names.index(name) if name in names else len(names) for name in self._joint_names]

@@ -1,7 +1,7 @@
 """Opens any rosbag2, in MCAP or SQLite."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rosbags.interfaces import Connection, ConnectionExtRosbag2, Qos
@@ -38,8 +38,17 @@ def offered_qos(connection: Connection) -> list[Qos]:
     return connection.ext.offered_qos_profiles
 
 
+def read_messages(
+    reader: Reader, connections: Sequence[Connection], from_ns: int | None = None
+) -> Iterator[tuple[Connection, int, bytes]]:
+    try:
+        yield from reader.messages(connections, start=from_ns) if connections else ()
+    except Exception as error:  # each storage and each codec has errors of its own
+        raise RefusedError(f"{reader.path} is damaged: {error}") from error
+
+
 def read_topic(reader: Reader, topic: Topic[MessageT], from_ns: int | None = None) -> Iterator[tuple[int, MessageT]]:
     """Each message of one topic, with the time at which it was recorded."""
-    if connections := [connection for connection in reader.connections if connection.topic == topic.name]:
-        for _, time_ns, data in reader.messages(connections, start=from_ns):
-            yield time_ns, deserialise(data, topic.type_name)
+    connections = [connection for connection in reader.connections if connection.topic == topic.name]
+    for _, time_ns, data in read_messages(reader, connections, from_ns):
+        yield time_ns, deserialise(data, topic.type_name)

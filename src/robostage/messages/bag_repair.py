@@ -11,12 +11,17 @@ from typing import BinaryIO
 
 from mcap import records
 from mcap.exceptions import McapError
+from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader, breakup_chunk
 from zstandard import ZstdError
 
+from robostage import files
 from robostage.errors import RefusedError
 from robostage.messages.bag_index import FILE_START, MCAP_NAME, BagIndex
 
+UNREAD_NAME = "unread.bin"
+_RECORD_HEAD = struct.Struct("<BQ")
+_MOST_INDEX_BYTES = 1 << 14
 _DAMAGE = (McapError, ZstdError, ValueError, struct.error, StopIteration, OverflowError, MemoryError)
 _MAX_TORN_BYTES = 256 << 20  # more than a crash or a power cut leaves unwritten
 
@@ -30,12 +35,25 @@ def repair_bag(folder: Path) -> BagIndex:
             _add_whole_chunks(file, index)
         if file.seek(0, 2) - index.size > _MAX_TORN_BYTES:
             raise RefusedError(f"{file.name} is damaged at byte {index.size}, far from its end. Try `mcap recover`")
+        _keep_what_may_be_data(file, index.size)
         if not index.chunks:
             file.seek(0)
             file.write(FILE_START)
     with (folder / MCAP_NAME).open("r+b", buffering=0) as file:
         index.finish(file)
     return index
+
+
+def _keep_what_may_be_data(file: BinaryIO, end: int) -> None:
+    """More than one torn record after the last whole chunk is damage, and good chunks may lie beyond it."""
+    file.seek(end)
+    tail, kept = file.read(), Path(file.name).with_name(UNREAD_NAME)
+    if len(tail) > _RECORD_HEAD.size and not kept.exists():
+        opcode, size = _RECORD_HEAD.unpack_from(tail)
+        is_torn = opcode == Opcode.CHUNK and len(tail) < size + _MOST_INDEX_BYTES < _MAX_TORN_BYTES
+        if opcode != Opcode.DATA_END and not is_torn:
+            files.partial_path(kept).write_bytes(tail)
+            files.commit(kept)
 
 
 def _add_whole_chunks(file: BinaryIO, index: BagIndex) -> None:

@@ -5,6 +5,9 @@ from enum import IntEnum
 
 from robostage.messages import types as msg
 
+NEEDS_BUTTON = "a program moves a real arm only while the move button is held"
+"""A reason for holding, in the safety filter's status, that other nodes act on."""
+
 
 class Level(IntEnum):
     OK = 0

@@ -1,6 +1,8 @@
 """Joints, poses and the hand controller, to and from messages."""
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,11 @@ def joint_point(
     return msg.JointTrajectory(msg.header(stamp_ns), list(names), [point])
 
 
+def release(stamp_ns: int) -> msg.JointTrajectory:
+    """A wish with no points, which lets go of the arm."""
+    return msg.JointTrajectory(msg.header(stamp_ns), [], [])
+
+
 def in_order(names: Sequence[str], values: Floats, order: Sequence[str]) -> Floats | None:
     """The values of the joints in `order`, or None unless each has a finite one."""
     by_name = dict(zip(names, values.tolist(), strict=False))
@@ -48,7 +55,10 @@ def pose_stamped(stamp_ns: int, frame: str, frame_from_body: Floats) -> msg.Pose
 
 
 def pose_of(message: msg.PoseStamped) -> Floats:
+    """Not a number unless the message holds a real pose."""
     p, q = message.pose.position, message.pose.orientation
+    if not abs(math.hypot(q.w, q.x, q.y, q.z) - 1) < 0.1:
+        return np.full((4, 4), np.nan)
     return poses.pose((p.x, p.y, p.z), poses.rotation_from_wxyz((q.w, q.x, q.y, q.z)))
 
 
@@ -66,12 +76,33 @@ def transforms(stamp_ns: int, edges: Iterable[tuple[str, str, Floats]]) -> msg.T
     )
 
 
-def buttons(stamp_ns: int, clutch: bool, trigger: float) -> msg.Joy:
-    return msg.Joy(msg.header(stamp_ns), np.array([trigger], np.float32), np.array([clutch], np.int32))
+class Buttons(NamedTuple):
+    """The trigger is a Joy message's first axis, and the rest are its buttons, in this order."""
+
+    trigger: float = 0.0
+    clutch: bool = False
+    start: bool = False
+    stop: bool = False
+    discard: bool = False
+    move: bool = False
+    align: bool = False
 
 
-def clutch_and_trigger_of(message: msg.Joy) -> tuple[bool, float]:
-    """A message that lacks either reads as a released clutch."""
-    if not (len(message.buttons) and len(message.axes) and np.isfinite(message.axes[0])):
-        return False, 0.0
-    return bool(message.buttons[0]), min(max(float(message.axes[0]), 0.0), 1.0)
+def joy(stamp_ns: int, buttons: Buttons) -> msg.Joy:
+    return msg.Joy(msg.header(stamp_ns), np.array(buttons[:1], np.float32), np.array(buttons[1:], np.int32))
+
+
+def buttons_of(message: msg.Joy) -> Buttons:
+    """A message with no sound trigger reads as nothing pressed."""
+    if not (len(message.axes) and np.isfinite(message.axes[0])):
+        return Buttons()
+    pressed = map(bool, message.buttons[: len(Buttons._fields) - 1].tolist())
+    return Buttons(min(max(float(message.axes[0]), 0.0), 1.0), *pressed)
+
+
+def held(stamp_ns: int, is_held: bool) -> msg.Joy:
+    return msg.Joy(msg.header(stamp_ns), np.empty(0, np.float32), np.array([is_held], np.int32))
+
+
+def rumble(strength: float) -> msg.JoyFeedback:
+    return msg.JoyFeedback(msg.JoyFeedback.TYPE_RUMBLE, 0, strength)

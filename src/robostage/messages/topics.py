@@ -36,6 +36,8 @@ class Topic(Generic[MessageT]):
 
 CONTROLLER_POSE = Topic("/teleop/pose", msg.PoseStamped)
 CONTROLLER_BUTTONS = Topic("/teleop/buttons", msg.Joy)
+FEEDBACK = Topic("/teleop/feedback", msg.JoyFeedback)
+MOVE_BUTTON = Topic("/safety/move_button", msg.Joy)
 WISHES = {source: Topic(f"/command/{source}", msg.JointTrajectory) for source in ("teleop", "program", "policy")}
 """In falling priority."""
 ARM_COMMAND = Topic("/arm/command", msg.JointTrajectory)
@@ -50,9 +52,13 @@ LIGHT_COMMANDS = Topic("/floodlight/events", msg.TimeReference)
 CLOCK = Topic("/clock", msg.Clock)
 
 DIAGNOSTICS = Topic("/diagnostics", msg.DiagnosticArray)
+SAFETY_EVENTS = Topic("/safety/events", msg.DiagnosticArray)
 TAKE_STATUS = Topic("/take/status", msg.DiagnosticArray, LATCHED)
 SAFETY_STATUS = Topic("/safety/status", msg.DiagnosticArray, LATCHED)
 ARM_STATUS = Topic("/arm/status", msg.DiagnosticArray, LATCHED)
+PLANNER_STATUS = Topic("/planner/status", msg.DiagnosticArray, LATCHED)
+TELEOP_STATUS = Topic("/teleop/status", msg.DiagnosticArray, LATCHED)
+FLASH_DETECTOR_STATUS = Topic("/flash_detector/status", msg.DiagnosticArray, LATCHED)
 RECORDER_STATUS = Topic("/recorder/status", msg.DiagnosticArray, LATCHED)
 DSLR_STATUS = Topic("/dslr_array/status", msg.DiagnosticArray, LATCHED)
 CONTROLLER_STATUS = Topic("/controller/status", msg.DiagnosticArray, LATCHED)

@@ -22,6 +22,7 @@ JointState = jazzy.sensor_msgs__msg__JointState
 JointTrajectory = jazzy.trajectory_msgs__msg__JointTrajectory
 JointTrajectoryPoint = jazzy.trajectory_msgs__msg__JointTrajectoryPoint
 Joy = jazzy.sensor_msgs__msg__Joy
+JoyFeedback = jazzy.sensor_msgs__msg__JoyFeedback
 KeyValue = jazzy.diagnostic_msgs__msg__KeyValue
 Point = jazzy.geometry_msgs__msg__Point
 Pose = jazzy.geometry_msgs__msg__Pose

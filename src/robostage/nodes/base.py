@@ -20,19 +20,24 @@ from robostage.rig.loader import load_lab
 
 _ValueT = TypeVar("_ValueT", str, int, float, bool)
 _HEALTH_POLL_S = 0.1
+_HEARTBEAT_S = 0.2
 
 
 class NetworkWantedError(Exception):
     """The rig asks for the network, which DDS can only be told before the process makes its first node."""
 
 
+class NotNeededError(Exception):
+    """This rig has no use for the node. A launch file can't read the rig to leave it out."""
+
+
 class Node(Wire, abc.ABC):
     name: ClassVar[str]
     status_topic: ClassVar[Topic[msg.DiagnosticArray] | None] = None
     """A latched topic on which the node's health is also its state, for other nodes to act on."""
-    heartbeat_s: ClassVar[float] = 1.0
     carries_images: ClassVar[bool] = False
-    awaits_services: ClassVar[bool] = False
+    runs_first: ClassVar[bool] = False
+    """Whether it is part of the control loop."""
     on_network: ClassVar[bool] = False
 
     def __init__(self) -> None:
@@ -95,7 +100,7 @@ class Node(Wire, abc.ABC):
         if news or now_s - self._diagnosed_s >= 1 - _HEALTH_POLL_S / 2:
             self._diagnostics.send(message)
             self._diagnosed_s = now_s
-        if self._status and (health != before or now_s - self._reported_s >= self.heartbeat_s - _HEALTH_POLL_S / 2):
+        if self._status and (health != before or now_s - self._reported_s >= _HEARTBEAT_S - _HEALTH_POLL_S / 2):
             self._status.send(message)
             self._reported_s = now_s
         if news and health.level == Level.ERROR and not self.ending:

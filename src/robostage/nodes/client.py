@@ -59,7 +59,7 @@ class Client(Wire):
         """The answer of a Trigger service. A refusal is raised."""
         return self._finish(self._services.trigger(service))
 
-    def set_parameters(self, node: str, **values: str) -> None:
+    def set_parameters(self, node: str, **values: object) -> None:
         self._finish(self._services.set_parameters(node, values))
 
     def _finish(self, request: Request) -> str:
@@ -68,6 +68,5 @@ class Client(Wire):
                 f"nothing offers {request.service} on ROS domain {self.domain}. "
                 "Start `robostage launch capture`, with the same ROS_DOMAIN_ID"
             )
-        if not self.wait(lambda: request.done() or not request.offered, _ANSWER_S) or not request.done():
-            raise RefusedError(f"{request.service} did not answer")
+        self.wait(lambda: request.done() or not request.offered, _ANSWER_S)
         return request.answer()

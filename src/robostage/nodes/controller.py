@@ -10,7 +10,7 @@ from robostage.messages import motion, topics
 from robostage.messages.health import Health, Level, health_of
 from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
-from robostage.rig.cameras import WORLD
+from robostage.rig.urdf import WORLD
 from robostage.twin.hand import ScriptedHand
 from robostage.twin.world import World
 
@@ -21,10 +21,12 @@ _PAUSE_S = 0.5
 class ControllerNode(RigNode):
     name = "controller"
     status_topic = topics.CONTROLLER_STATUS
+    runs_first = True
 
     def __init__(self) -> None:
         super().__init__()
-        twin_link.require_twin(self, "a scripted hand")
+        if not self.lab.rig.simulated:
+            raise RefusedError("the scripted hand only drives the twin. For a real rig, give teleop:=vive")
         self._repeat = self.parameter("repeat", True, f"Demonstrate and reset the scene for ever, not on {DEMONSTRATE}")
         self._world = World(self.lab)
         self._hand: ScriptedHand | None = None
@@ -46,7 +48,7 @@ class ControllerNode(RigNode):
         truth = self._world.truth()
         hand = self._hand = self._hand or ScriptedHand(truth)
         was_busy, sample, stamp_ns = hand.busy, hand.sample(time_s, truth), time.time_ns()
-        self._buttons.send(motion.buttons(stamp_ns, sample.clutch, sample.trigger))
+        self._buttons.send(motion.joy(stamp_ns, sample.buttons))
         self._pose.send(motion.pose_stamped(stamp_ns, WORLD, sample.world_from_hand))
         if was_busy and not hand.busy:
             self._demonstrations, self._succeeded = self._demonstrations + 1, truth.succeeded

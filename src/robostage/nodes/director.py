@@ -1,24 +1,21 @@
 """Runs a take: opens the recording, waits for the DSLRs to roll, flashes the light, and keeps the labels."""
 
-import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import rclpy
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.callback_groups import ReentrantCallbackGroup
-from std_srvs.srv import Trigger
 
 from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.messages.health import Health, Level
+from robostage.nodes.awaiting import Awaiter
 from robostage.nodes.base import RigNode
-from robostage.nodes.peers import Request, Services, Status
+from robostage.nodes.peers import Status
 from robostage.takes.take import MAX_TEXT, TEXTS, Take
 
 _RECORDER_SILENT_S = 0.7
-_ANSWER_S = 60.0
+_STATES = {"/take/start": "starting", "/take/stop": "stopping"}
 _LIGHT_SETTLE_S = 0.2  # for the relay to open, and for the cameras to see that it has
 
 
@@ -27,7 +24,6 @@ class DirectorNode(RigNode):
 
     name = "director"
     status_topic = topics.TAKE_STATUS
-    awaits_services = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,17 +32,15 @@ class DirectorNode(RigNode):
         self._patience_s = self.parameter("start_timeout_s", 15.0, "How long a start waits for the topics it needs")
         self.ros.add_on_set_parameters_callback(self._check_texts)
         self.ros.add_post_set_parameters_callback(lambda _: self._pass_on_texts())
-        self._group = ReentrantCallbackGroup()
-        self._services = Services(self, self._group)
+        self._awaiter = Awaiter(self, ["/recorder/start", "/recorder/stop", "/floodlight/flash"])
+        self._services, self._call, self._until = self._awaiter.services, self._awaiter.call, self._awaiter.until
         self._recorder = Status(self, topics.RECORDER_STATUS, self._on_recorder)
         self._dslrs = Status(self, topics.DSLR_STATUS)
-        self._doing, self._was_open = "", False
+        self._was_open = self._knows_recorder = False
         self._last: Take | None = None
         self._discarded: list[Take] = []
-        self._waits: list[tuple[Callable[[], bool], float, Any]] = []
-        self._waking = self.every(0.005, self._wake)
         for verb in (self._start, self._stop, self._discard, self._restore, self._label):
-            self._offer(verb)
+            self._awaiter.serve(f"/take/{verb.__name__.lstrip('_')}", verb)
 
     async def _start(self) -> str:
         if self._open_id():
@@ -76,6 +70,7 @@ class DirectorNode(RigNode):
 
     async def _stop(self) -> str:
         if not self._open_id():
+            self._clear_label()  # it was meant for a take that has ended, and not for the next
             raise RefusedError(f"no take is being recorded. {self._recorder['ended_because']}".strip(". "))
         await self._call(self._services.set_parameters("recorder", self._texts()))
         path = await self._call(self._services.trigger("/recorder/stop"))
@@ -97,11 +92,11 @@ class DirectorNode(RigNode):
         return str(self._discarded.pop().path)
 
     async def _label(self) -> str:
-        """Give the `label` parameter to the last take. An open take gets it when it stops."""
-        label = self._texts()["label"]
+        """Give the `label` parameter to the last take. An open take has it already."""
         if not self._open_id():
+            label = self._texts()["label"]
             self._clear_label()
-        self._latest().relabel(label=label)
+            self._latest().relabel(label=label)
         return str(self._latest().path)
 
     def _latest(self) -> Take:
@@ -122,6 +117,11 @@ class DirectorNode(RigNode):
         return ""
 
     def _on_recorder(self) -> None:
+        if not self._knows_recorder:
+            # After a restart, the recorder still has what this node's last process told it.
+            kept = [name for name, text in self._texts().items() if not text and (name != "label" or self._open_id())]
+            self._knows_recorder = True
+            self.ros.set_parameters_atomically([rclpy.Parameter(name, value=self._recorder[name]) for name in kept])
         if path := self._recorder["path"]:
             self._last, self._was_open = Take(Path(path)), True
         elif self._was_open:
@@ -137,67 +137,26 @@ class DirectorNode(RigNode):
         return SetParametersResult(successful=not too_long, reason=reason)
 
     def _pass_on_texts(self) -> None:
-        """At once, so that the take has them however it ends."""
-        if self._open_id():
+        """At once, so that they outlast a crash of either node."""
+        if self._knows_recorder:
             self._services.set_parameters("recorder", self._texts()).done()
 
     def _clear_label(self) -> None:
         self.ros.set_parameters([rclpy.Parameter("label", value="")])
 
-    def _offer(self, action: Callable[[], Awaitable[str]]) -> None:
-        verb = action.__name__.lstrip("_")
-
-        async def respond(_: Any, response: Any) -> Any:
-            while self._doing:
-                await self._until(lambda: not self._doing, _ANSWER_S)
-            self._doing = verb
-            try:
-                response.success, response.message = True, await action()
-            except (RefusedError, OSError) as error:
-                response.success, response.message = False, str(error)
-            self._doing = ""
-            self.report()
-            return response
-
-        self.ros.create_service(Trigger, f"/take/{verb}", respond, callback_group=self._group)
-
-    async def _call(self, request: Request) -> str:
-        if not await self._until(lambda: request.done() or request.sent, 5.0):
-            raise RefusedError(f"nothing offers {request.service}")
-        if not await self._until(lambda: request.done() or not request.offered, _ANSWER_S) or not request.done():
-            raise RefusedError(f"{request.service} did not answer")
-        return request.answer()
-
-    async def _until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
-        if not condition():
-            woken = rclpy.Future()
-            self._waits.append((condition, time.monotonic() + timeout_s, woken))
-            self._waking.reset()
-            await woken
-        return condition()
-
-    def _wake(self) -> None:
-        for wait in list(self._waits):
-            condition, deadline_s, woken = wait
-            if condition() or time.monotonic() > deadline_s or self.ending:
-                self._waits.remove(wait)
-                woken.set_result(None)
-        if not self._waits:
-            self._waking.cancel()
-
     def health(self) -> Health:
         take_id, recorder = self._open_id(), self._recorder.health
-        state = {"start": "starting", "stop": "stopping"}.get(self._doing, "recording" if take_id else "idle")
+        state = _STATES.get(self._awaiter.doing, "recording" if take_id else "idle")
         values = {"state": state, "id": take_id, "path": str(self._last.path) if self._last else "", **self._texts()}
         values["ready"] = str(not self._not_ready()).lower()
-        if _RECORDER_SILENT_S < self._recorder.age_s < float("inf") and self._doing != "stop":
+        if _RECORDER_SILENT_S < self._recorder.age_s < float("inf") and state != "stopping":
             return Health("the recorder has gone silent", Level.ERROR, values)
         if recorder.level == Level.ERROR:
             return Health(recorder.message, Level.ERROR, values)
         return Health(f"{state} {take_id}".strip(), values=values)
 
     def wind_down(self) -> bool:
-        return not self._doing
+        return not self._awaiter.doing
 
 
 NODE = DirectorNode

@@ -17,6 +17,7 @@ from robostage.twin.renderer import Renderer
 from robostage.twin.sensor import Sensor
 
 _LIVE_VIEW_HZ = 15.0
+_MOST_LISTED = 20
 _RECORDER_LOST_S = 3.0
 
 
@@ -88,7 +89,7 @@ class DslrArrayNode(RigNode):
     def _stop(self) -> None:
         if card := self._card:
             self._card = None
-            self._darkroom.pending.append(card.take)
+            self._darkroom.add(card.take)
             try:
                 card.close()
             except OSError as error:
@@ -107,10 +108,14 @@ class DslrArrayNode(RigNode):
                 outlets.send(stamp_ns, self._live_views[camera.name].expose(self._history, middle_s))
 
     def health(self) -> Health:
-        card, pending = self._card, len(self._darkroom.pending)
-        rolling = card.take.path.name if card and card.all_rolling(time.monotonic()) else ""
-        values = {"rolling": rolling, "open": card.take.path.name if card else "", "pending_takes": str(pending)}
-        if problem := self._problem or self._darkroom.problem:
+        card, pending, failed = self._card, self._darkroom.pending, self._darkroom.failed
+        values = {
+            "open": card.take.path.name if card else "",
+            "rolling": card.take.path.name if card and card.all_rolling(time.monotonic()) else "",
+            "pending": " ".join(pending[:_MOST_LISTED]),
+            "failed": " ".join(failed[:_MOST_LISTED]),
+        }
+        if problem := self._problem or (failed and f"can't draw the movies of {failed[-1]}"):
             return Health(problem, Level.ERROR, values)
         if self._cameras and not self._history.times_s:
             return Health("waiting for the twin", Level.WARN, values)

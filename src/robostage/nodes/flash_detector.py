@@ -12,6 +12,7 @@ from robostage.sync.flash_detector import FlashDetector
 
 class FlashDetectorNode(RigNode):
     name = "flash_detector"
+    status_topic = topics.FLASH_DETECTOR_STATUS
     carries_images = True
 
     def __init__(self) -> None:

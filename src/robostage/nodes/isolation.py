@@ -80,6 +80,13 @@ def claim(kind: Kind, node: str) -> socket.socket:
     return held
 
 
+def claim_device(device: str) -> socket.socket:
+    """Be the only user of a device, whichever domain another might be on."""
+    if (held := _bind(f"device/{device}")) is None:
+        raise RefusedError(f"another graph on this machine is using {device}. Stop it first")
+    return held
+
+
 def private_domain() -> tuple[int, socket.socket]:
     """A domain that nothing on this machine uses, and that no real rig will join. The socket reserves it."""
     sockets = Path("/proc/net/udp").read_text().splitlines()[1:]

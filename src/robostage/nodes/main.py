@@ -1,5 +1,6 @@
 """The entry point of every NAME_node executable."""
 
+import gc
 import importlib
 import os
 import signal
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from robostage import extras
 from robostage.errors import RefusedError
-from robostage.jobs import children
+from robostage.jobs import children, priority
 from robostage.nodes import isolation
 
 if TYPE_CHECKING:
@@ -44,10 +45,9 @@ def main(name: str | None = None) -> None:
 
 def _run(node_class: "type[Node]", signals: list[int]) -> None:
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.experimental import EventsExecutor
 
-    from robostage.nodes.base import NetworkWantedError
+    from robostage.nodes.base import NetworkWantedError, NotNeededError
 
     node_class.on_network = os.environ.pop(_ON_NETWORK, "") == "1"
     inherited = dict(os.environ)
@@ -62,13 +62,20 @@ def _run(node_class: "type[Node]", signals: list[int]) -> None:
     except NetworkWantedError:
         rclpy.shutdown()
         os.execve(sys.executable, sys.orig_argv, inherited | {_ON_NETWORK: "1"})
+    except NotNeededError:
+        rclpy.shutdown()
+        return
     finally:
         os.environ.clear()
         os.environ.update(inherited)  # a node's children choose their transport for themselves
-    # The events executor costs less than half as much per message, but doesn't wake a coroutine promptly.
-    executor = SingleThreadedExecutor() if node.awaits_services else EventsExecutor()
+    executor = EventsExecutor()  # it costs less than half as much per message as the default one
     executor.add_node(node.ros)
     never = rclpy.Future()
+    gc.freeze()  # or each full collection walks all that was imported, for tens of milliseconds
+    if node.runs_first:
+        priority.run_first()
+    elif node.carries_images:
+        priority.run_last()
     try:
         while not (signals or node.ending):
             executor.spin_until_future_complete(never, timeout_sec=0.05)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rcl_interfaces.srv import SetParametersAtomically
@@ -58,6 +58,8 @@ class Request:
         return bool(self._client.service_is_ready())
 
     def answer(self) -> str:
+        if self._future is None or not self._future.done():
+            raise RefusedError(f"{self.service} did not answer")
         response = self._future.result()
         if isinstance(response, Trigger.Response):
             success, message = response.success, response.message
@@ -69,19 +71,22 @@ class Request:
 
 
 class Services:
-    def __init__(self, wire: Wire, callback_group: Any = None) -> None:
-        self._wire, self._callback_group = wire, callback_group
+    def __init__(self, wire: Wire, triggers: Iterable[str] = ()) -> None:
+        """`triggers` are looked for now, so that their first call needn't wait."""
+        self._wire = wire
         self._clients: dict[str, Any] = {}
+        for name in triggers:
+            self._client(Trigger, name)
 
     def trigger(self, name: str) -> Request:
         return Request(self._client(Trigger, name), Trigger.Request())
 
-    def set_parameters(self, node: str, values: Mapping[str, str]) -> Request:
+    def set_parameters(self, node: str, values: Mapping[str, object]) -> Request:
         parameters = [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
         client = self._client(SetParametersAtomically, f"/{node}/set_parameters_atomically")
         return Request(client, SetParametersAtomically.Request(parameters=parameters))
 
     def _client(self, service_type: Any, name: str) -> Any:
         if name not in self._clients:
-            self._clients[name] = self._wire.ros.create_client(service_type, name, callback_group=self._callback_group)
+            self._clients[name] = self._wire.ros.create_client(service_type, name)
         return self._clients[name]

@@ -19,7 +19,6 @@ _BRAKING_S = 0.4
 class RecorderNode(RigNode):
     name = "recorder"
     status_topic = topics.RECORDER_STATUS
-    heartbeat_s = 0.2
     carries_images = True
 
     def __init__(self) -> None:
@@ -42,8 +41,10 @@ class RecorderNode(RigNode):
         self._watchdog = streams.Watchdog((topic.name, patience_s) for topic, patience_s in steady)
         self._unwatched = [*(topic.name for topic in streams.LATCHED_TOPICS), *extras]
         self._required = {*self._watchdog.silent, *self._unwatched}
-        if self.lab.rig.light and self.lab.rig.live_cameras:
-            self._unwatched.append(topics.SYNC_EVENTS.name)  # it must have a publisher, but is silent until the flash
+        self._watchdog.also_watch(extras)
+        self._flash_seen_by: set[str] = set()
+        self.ros.add_post_set_parameters_callback(lambda _: self._recording and self._recording.retitle(self._texts()))
+        self.subscribe(topics.SYNC_EVENTS, lambda event: self._flash_seen_by.add(event.header.frame_id))
         self.serve("/recorder/start", self._start)
         self.serve("/recorder/stop", self._stop)
         self.every(0.1, self._watch)
@@ -64,6 +65,10 @@ class RecorderNode(RigNode):
     def _watch(self) -> None:
         newly_silent = self._watchdog.check(time.monotonic())
         if (recording := self._recording) and not self.ending:
+            if stalled_s := self._watchdog.stalled_s:
+                recording.note(
+                    "stalled", f"the recorder stalled for {stalled_s:.1f} s, and may have lost messages", stalled_s
+                )
             for topic in newly_silent:
                 recording.note("silent", f"{topic} went silent", ago_s=streams.SILENT_S)
             if reason := recording.check():
@@ -79,7 +84,9 @@ class RecorderNode(RigNode):
     def _missing(self) -> list[str]:
         if self._recording:
             return sorted(self._required - self._recording.topics)
-        return self._watchdog.silent + [topic for topic in self._unwatched if not self._taps[topic].published]
+        return sorted(
+            {*self._watchdog.silent, *(topic for topic in self._unwatched if not self._taps[topic].published)}
+        )
 
     def _texts(self) -> dict[str, str]:
         return {name: self.ros.get_parameter(name).value[:MAX_TEXT] for name in TEXTS}
@@ -88,6 +95,7 @@ class RecorderNode(RigNode):
         if self._recording or self.ending:
             raise RefusedError("a take is already being recorded, or the graph is shutting down")
         self._adapt()
+        self._flash_seen_by.clear()
         self._recording, self._ended_because = Recording(self._store, self.lab, **self._texts()), ""
         for tap in self._taps.values():
             if tap.delivery and tap.delivery.latched:
@@ -98,7 +106,9 @@ class RecorderNode(RigNode):
         if (recording := self._recording) is None:
             raise RefusedError("no take is being recorded")
         self._recording = None
-        recording.record = recording.record.model_copy(update=self._texts())
+        blind = [name for name in recording.record.live_cameras if name not in self._flash_seen_by]
+        if blind and self.lab.rig.light:
+            recording.note("no_flash", f"no flash was seen by {', '.join(blind)}", ago_s=recording.elapsed_s)
         recording.close()
         self.log.info(f"saved {recording.take.path}")
         return str(recording.take.path)
@@ -113,6 +123,7 @@ class RecorderNode(RigNode):
             "missing": " ".join(missing),
             "problem": next((tap.problem for tap in self._taps.values() if tap.problem), ""),
             "ended_because": self._ended_because,
+            **self._texts(),
         }
         if self._store.path.is_dir():
             values["disk_left_min"] = f"{max(disk.seconds_left(self.lab.rig, self._store.path), 0) / 60:.0f}"

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from robostage.messages.health import Health
 from robostage.messages.topics import Delivery
 from robostage.nodes import isolation
 from robostage.nodes.base import Node
-from robostage.nodes.replay_driver import ReplayDriver
 from robostage.nodes.wire import message_class, qos_profile
+from robostage.rig.loader import load_lab
 from robostage.takes.playback import Playback, bag_of, replayed_name
 
 _DISCOVERY_S = 1.0  # for subscribers to find the new publishers
@@ -33,20 +34,26 @@ class ReplayNode(Node):
         take = self.parameter("take", "", "A take's folder, a rosbag2's folder, or an .mcap or .db3 file")
         self._rate = self.parameter("rate", 1.0, "Speed, from 0.01 to 100 times that of the recording")
         self._loop = self.parameter("loop", False, "Start again at the end")
-        drive = self.parameter("drive", False, "Send the recorded commands to the twin's safety filter")
+        drive = self.parameter("drive", False, "Send the recorded commands to the rig's safety filter")
+        rig = self.parameter("rig", "sim", "With drive, the rig whose arm may be moved")
         if not 0.01 <= self._rate <= 100:
             raise RefusedError(f"the rate is {self._rate:g}. Give one from 0.01 to 100")
         if not take:
             raise RefusedError("say what to replay, with take:=DIR")
         self._open_bag = contextlib.ExitStack()
         self._bag = self._open_bag.enter_context(open_bag(bag_of(Path(take))))
-        self._driver = ReplayDriver(self, self._bag) if drive else None
+        self._driver = None
+        if drive:
+            from robostage.nodes.replay_driver import ReplayDriver
+
+            lab = load_lab(rig)
+            self.join_network_if(lab.rig.network)
+            self._driver = ReplayDriver(self, lab, self._bag)
         self._publishers: dict[int, Any] | None = None
         self._connections: list[Connection] = []
         self._playback: Playback | None = None
         self._passes = 0
-        self._next_s, self._clock_s = time.monotonic() + _DISCOVERY_S, 0.0
-        self._clock = self.publisher(topics.CLOCK)
+        self._next_s, self._clock_s, self._played_s = time.monotonic() + _DISCOVERY_S, 0.0, 0.0
         self.every(0.001, self._tick)
 
     def _advertise(self) -> dict[int, Any]:
@@ -60,6 +67,7 @@ class ReplayNode(Node):
             self.log.info("an arm is running on this domain, so every topic is replayed under /replay")
         else:
             self._claim = isolation.claim("replay", self.ros.get_name())
+        self._clock = self.publisher(replace(topics.CLOCK, name="/replay" * self._beside_an_arm + topics.CLOCK.name))
         publishers = {}
         for connection in self._bag.connections:
             if (ros_class := message_class(connection.msgtype)) is None:
@@ -81,17 +89,19 @@ class ReplayNode(Node):
         elif self._playback is not None:
             self._play(now_s, self._playback, self._publishers)
         elif self._driver is None or self._driver.approach(now_s):
-            self._playback = Playback(self._bag, self._connections, self._rate, now_s)
+            self._playback = Playback(self._bag, self._connections, self._rate)
+            self._played_s = now_s
 
     def _play(self, now_s: float, playback: Playback, publishers: dict[int, Any]) -> None:
-        for connection, data in playback.due(now_s):
+        elapsed_s, self._played_s = now_s - self._played_s, now_s
+        for connection, data in playback.advance(elapsed_s, self._driver.keeps_up if self._driver else lambda: True):
             publishers[connection.id].publish(bytes(data))
             if self._driver and connection.topic == topics.ARM_COMMAND.name:
                 self._driver.pass_on(msg.deserialise(data, connection.msgtype))
         if self._driver:
             self._driver.keep_alive(now_s)
         if now_s - self._clock_s >= _CLOCK_PERIOD_S:
-            self._clock.send(msg.Clock(msg.time_from_ns(playback.time_ns(now_s))))
+            self._clock.send(msg.Clock(msg.time_from_ns(playback.time_ns)))
             self._clock_s = now_s
         if playback.finished:
             self._playback, self._passes = None, self._passes + 1
@@ -104,6 +114,8 @@ class ReplayNode(Node):
         return Health("playing" if self._playback else "waiting", values={"passes": str(self._passes)})
 
     def wind_down(self) -> bool:
+        if self._driver:
+            self._driver.release()
         return self.ending_for(0.3)  # for the last messages to be delivered
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from robostage.errors import RefusedError
 from robostage.jobs import children
 from robostage.messages import topics
-from robostage.messages.health import Level
 from robostage.nodes import isolation
 from robostage.nodes.client import Client
 from robostage.nodes.peers import Status
@@ -83,15 +82,13 @@ class Demonstrator:
         client.call("/take/stop")
         return take
 
-    def wait_for_movies(self) -> None:
-        wait_for_movies(self._client, self._dslrs)
+    def wait_for_movies(self, take: Take) -> None:
+        wait_for_movies(self._client, self._dslrs, take.path.name)
 
 
-def wait_for_movies(client: Client, dslrs: Status) -> None:
-    def settled() -> bool:
-        return dslrs.health.level == Level.ERROR or (dslrs["pending_takes"] == "0" and not dslrs["open"])
-
-    client.wait(lambda: False, 0.2)  # for a status from after the take
-    client.wait(lambda: settled() or dslrs.age_s > 10, float("inf"))
-    if dslrs.health.level == Level.ERROR or not settled():
-        raise RefusedError(f"the movies have not arrived: the DSLRs say {dslrs.health.message!r}")
+def wait_for_movies(client: Client, dslrs: Status, take_id: str) -> None:
+    """For a take that is among the next few to be drawn."""
+    client.wait(lambda: False, 0.25)  # for a status from after the take
+    client.wait(lambda: take_id not in dslrs["open"] + dslrs["pending"] or dslrs.age_s > 10, float("inf"))
+    if take_id in dslrs["open"] + dslrs["pending"] + dslrs["failed"]:
+        raise RefusedError(f"the movies of {take_id} have not arrived: the DSLRs say {dslrs.health.message!r}")

@@ -35,8 +35,11 @@ def qos_profile(delivery: Delivery) -> QoSProfile:
 
 
 class Outlet(Generic[MessageT]):
-    def __init__(self, publisher: Any) -> None:
-        self._publisher = publisher
+    def __init__(self, node: Any, publisher: Any) -> None:
+        self._node, self._publisher = node, publisher
+
+    def close(self) -> None:
+        self._node.destroy_publisher(self._publisher)
 
     def send(self, message: MessageT) -> None:
         self._publisher.publish(serialise(message))
@@ -54,7 +57,7 @@ class Wire:
 
     def publisher(self, topic: Topic[MessageT]) -> Outlet[MessageT]:
         return Outlet(
-            self.ros.create_publisher(message_class(topic.type_name), topic.name, qos_profile(topic.delivery))
+            self.ros, self.ros.create_publisher(message_class(topic.type_name), topic.name, qos_profile(topic.delivery))
         )
 
     def subscribe(

@@ -9,9 +9,11 @@ from robostage.geometry import lens, poses
 from robostage.geometry.arrays import Floats
 from robostage.rig.fields import AnyCase, FovDeg, Metres, PointM, RosName, Section, SizePx
 from robostage.rig.typed_yaml import KeyedError
+from robostage.rig.urdf import WORLD
+from robostage.rig.volumes import Volume
 
-WORLD = "link_base"
 MAX_CAMERAS = 256
+_LIVE_RADIUS_M, _DSLR_RADIUS_M = 0.05, 0.13  # hold a RealSense D435, and a Canon 250D with its kit lens
 _GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
 
 
@@ -30,6 +32,8 @@ class Camera(Section):
     position_m: PointM | None = None
     look_at_m: PointM | None = None
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
+    radius_m: Metres | None = Field(default=None, gt=0)
+    """Of the sphere around `position_m` that holds the camera."""
 
     @model_validator(mode="after")
     def _check_pose(self) -> Self:
@@ -51,6 +55,13 @@ class Camera(Section):
     def live(self) -> bool:
         """Whether it streams into the bag. The others write movies of their own."""
         return self.driver in ("twin_rgbd", "realsense")
+
+    @property
+    def housing(self) -> Volume | None:
+        if self.position_m is None:
+            return None
+        radius_m = self.radius_m or (_LIVE_RADIUS_M if self.live else _DSLR_RADIUS_M)
+        return Volume(name=self.name, centre_m=self.position_m, radius_m=radius_m)
 
     @property
     def frame(self) -> str:

@@ -5,44 +5,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from robostage.rig.arm import Arm
 from robostage.rig.cameras import MAX_CAMERAS, Camera, Dome
-from robostage.rig.fields import AnyCase, PointM, Section
+from robostage.rig.fields import AnyCase, Section
 from robostage.rig.typed_yaml import KeyedError
+from robostage.rig.volumes import Box, Volume
 
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
 
 
-class Arm(Section):
-    driver: Annotated[Literal["twin", "xarm"], AnyCase]
-    address: str | None = None
-    urdf: str = "xarm6.urdf"
-    home_rad: tuple[float, ...]
-    max_joint_speed_rad_s: float = Field(default=1.0, gt=0)
-    max_joint_acceleration_rad_s2: float = Field(default=10.0, gt=0)
-    max_tool_speed_m_s: float = Field(default=0.25, gt=0)
+class Controller(Section):
+    """The operator's hand controller."""
 
-    @model_validator(mode="after")
-    def _check_units(self) -> Self:
-        for key, most, unit in [
-            ("max_joint_speed_rad_s", 6.3, "radians a second, not degrees"),
-            ("max_joint_acceleration_rad_s2", 20.0, "radians a second squared, not degrees"),
-            ("max_tool_speed_m_s", 1.0, "metres a second, not millimetres"),
-        ]:
-            if getattr(self, key) > most:
-                raise KeyedError((key,), f"{getattr(self, key):g} is over the limit of {most:g}. Write it in {unit}")
-        return self
-
-
-class Box(Section):
-    min: PointM
-    max: PointM
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        for axis, low, high in zip("xyz", self.min, self.max, strict=True):
-            if low >= high:
-                raise KeyedError(("min",), f"its {axis}, {low:g}, is not below that of max, {high:g}. Swap them")
-        return self
+    serial: str | None = None
+    scale: float = Field(default=1.0, ge=0.1, le=2)
+    """Metres that the tool moves for each metre of the hand."""
+    yaw_deg: float | None = Field(default=None, ge=-360, le=360)
+    """Turns the tracking system's frame into the arm's. Without it, the operator aligns them after each launch."""
 
 
 class Host(Section):
@@ -72,6 +51,8 @@ class Rig(Section):
     arm: Arm
     stage: str = "stage.urdf"
     fence: Box
+    keep_out: tuple[Volume, ...] = Field(default=(), max_length=256)
+    controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
     dome: Dome | None = None
     hosts: tuple[Host, ...] = ()
@@ -110,7 +91,8 @@ class Rig(Section):
 
     @property
     def simulated(self) -> bool:
-        return self.arm.driver == "twin"
+        """Whether the twin stands behind every device, be it through an emulator."""
+        return self.arm.driver == "twin" or self.arm.emulated
 
     @functools.cached_property
     def all_cameras(self) -> list[Camera]:

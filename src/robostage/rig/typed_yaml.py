@@ -137,7 +137,7 @@ def _suggestion(name: str, known: list[str]) -> str:
 
 def _keys_at(model: type[pydantic.BaseModel], key: Key) -> list[str]:
     for part in key:
-        if isinstance(part, str):
+        if isinstance(part, str) and part in model.model_fields:
             model = next(_models_in(model.model_fields[part].annotation))
     return list(model.model_fields)
 

@@ -10,10 +10,13 @@ import numpy as np
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
-from robostage.rig.cameras import WORLD
 
+WORLD = "link_base"
 GRIPPER = "gripper"
 TOOL = "link_tcp"
+TABLE = "table"
+ATTACHED = "attached_"
+"""Starts the name of each link that the rig file adds."""
 
 
 @dataclass(frozen=True)
@@ -62,36 +65,28 @@ class Joint:
 class Robot:
     """The arm and its stage as one tree, whose root is the world frame."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.links: dict[str, Link] = {}
-        self.colours: dict[str, Floats] = {}
-        joints: list[Joint] = []
-        merged = ET.Element("robot", name="robostage")
-        for path in paths:
-            try:
-                root = ET.parse(path).getroot()
-                # Each file has the root link, and the first one's stands.
-                elements = [e for e in root if not (e.tag == "link" and e.get("name") == WORLD and self.links)]
-                merged.extend(elements)
-                self.links |= {e.attrib["name"]: _link(e) for e in elements if e.tag == "link"}
-                joints += [_joint(element) for element in root.findall("joint")]
-                for material in root.iterfind(".//material[color]"):
-                    self.colours[material.attrib["name"]] = _numbers(material.find("color"), "rgba")
-            except KeyError as error:
-                raise RefusedError(f"{path}: an element lacks {error}") from error
-            except (OSError, ET.ParseError, ValueError) as error:
-                raise RefusedError(f"{path}: {error}") from error
-        self.xml = ET.tostring(merged, encoding="unicode")
+    def __init__(self, tree: ET.Element, source: str) -> None:
+        """`source` names the files, for messages."""
+        self.source, self.xml = source, ET.tostring(tree, encoding="unicode")
+        try:
+            self.links = {element.attrib["name"]: _link(element) for element in tree.findall("link")}
+            joints = [_joint(element) for element in tree.findall("joint")]
+            materials = tree.iterfind(".//material[color]")
+            self.colours = {each.attrib["name"]: _numbers(each.find("color"), "rgba") for each in materials}
+        except KeyError as error:
+            raise RefusedError(f"{source}: an element lacks {error}") from error
+        except ValueError as error:
+            raise RefusedError(f"{source}: {error}") from error
         self.joints = _parents_first(joints)
         self.joint_to = {joint.child: joint for joint in self.joints}
         if {WORLD, *self.joint_to} != set(self.links) or len(self.joint_to) != len(joints):
-            raise RefusedError(f"{paths[0]}: the links and joints don't form one tree with the root `{WORLD}`")
+            raise RefusedError(f"{source}: the links and joints don't form one tree with the root `{WORLD}`")
         moved = [joint for joint in self.joints if joint.kind != "fixed" and joint.driver == joint.name]
         self.arm_joints = [joint for joint in moved if joint.name != GRIPPER]
         if TOOL not in self.links or len(moved) == len(self.arm_joints):
-            raise RefusedError(f"{paths[0]}: an arm needs a link `{TOOL}`, and a joint `{GRIPPER}` for its opening")
+            raise RefusedError(f"{source}: an arm needs a link `{TOOL}`, and a joint `{GRIPPER}` for its opening")
         if self.arm_joints != [joint for joint in self.joints_above(TOOL) if joint.kind != "fixed"]:
-            raise RefusedError(f"{paths[0]}: each joint but the gripper's must lie between `{WORLD}` and `{TOOL}`")
+            raise RefusedError(f"{source}: each joint but the gripper's must lie between `{WORLD}` and `{TOOL}`")
         self.gripper = next(joint for joint in moved if joint.name == GRIPPER)
         self.joint_names = [*(joint.name for joint in self.arm_joints), GRIPPER]
         """The order of every joint vector: the arm's joints from the base outward, then the opening."""
@@ -100,6 +95,22 @@ class Robot:
         """From the root to the link."""
         joint = self.joint_to.get(link)
         return [*self.joints_above(joint.parent), joint] if joint else []
+
+    def moves(self, link: str) -> int:
+        """How many of the arm's joints move this link."""
+        return sum(joint.name in self.joint_names[:-1] for joint in self.joints_above(link))
+
+
+def read_robot(paths: Sequence[Path]) -> Robot:
+    """Each file has the root link, and the first one's stands."""
+    tree = ET.Element("robot", name="robostage")
+    for path in paths:
+        try:
+            root = ET.parse(path).getroot()
+        except (OSError, ET.ParseError) as error:
+            raise RefusedError(f"{path}: {error}") from error
+        tree.extend(e for e in root if path == paths[0] or (e.tag, e.get("name")) != ("link", WORLD))
+    return Robot(tree, " and ".join(map(str, paths)))
 
 
 def _parents_first(joints: list[Joint]) -> list[Joint]:

@@ -1,17 +1,16 @@
 """Plays a bag back on its own timeline, and decides under which name each topic may appear."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
 
-from robostage.geometry.arrays import Floats
+from robostage.messages.bag_reader import read_messages
 from robostage.takes.store import recover
 from robostage.takes.take import Take
 
-_APPROACH_RAD_S = 0.3
+_MOST_AT_ONCE = 500
 _PASSIVE_PACKAGES = ("sensor_msgs", "tf2_msgs", "diagnostic_msgs", "visualization_msgs", "rcl_interfaces", "nav_msgs")
 _PASSIVE_TYPES = ("std_msgs/msg/String", "stereo_msgs/msg/DisparityImage", "geometry_msgs/msg/WrenchStamped")
 _PASSIVE_TOPICS = ("/arm/tool_pose", "/arm/acceleration")
@@ -43,33 +42,29 @@ def replayed_name(topic: str, type_name: str, beside_an_arm: bool) -> str:
 
 
 class Playback:
-    """Times in seconds are monotonic."""
-
-    def __init__(self, bag: Reader, connections: Sequence[Connection], rate: float, now_s: float) -> None:
-        self._messages = bag.messages(connections) if connections else iter(())
+    def __init__(self, bag: Reader, connections: Sequence[Connection], rate: float) -> None:
+        self._messages = read_messages(bag, connections)
         self._next = next(self._messages, None)
-        self._first_ns = self._next[1] if self._next else bag.start_time
-        self._rate, self._start_s = rate, now_s
+        self._due_ns, self._rate = self._next[1] if self._next else bag.start_time, rate
 
     @property
     def finished(self) -> bool:
         return self._next is None
 
-    def time_ns(self, now_s: float) -> int:
+    @property
+    def time_ns(self) -> int:
         """The bag's time, which waits for a reader that has fallen behind."""
-        time_ns = self._first_ns + round((now_s - self._start_s) * self._rate * 1e9)
-        return min(time_ns, self._next[1]) if self._next else time_ns
+        return min(self._due_ns, self._next[1]) if self._next else self._due_ns
 
-    def due(self, now_s: float, most: int = 500) -> Iterator[tuple[Connection, bytes]]:
-        for _ in range(most):
-            if self._next is None or self._next[1] > self.time_ns(now_s):
+    def advance(self, elapsed_s: float, may_go_on: Callable[[], bool]) -> Iterator[tuple[Connection, bytes]]:
+        """The messages that have come due. Time stands still from when `may_go_on` says no."""
+        self._due_ns += round(elapsed_s * self._rate * 1e9)
+        for _ in range(_MOST_AT_ONCE):
+            if self._next is None or self._next[1] > self._due_ns:
+                return
+            if not may_go_on():
+                self._due_ns = self._next[1]
                 return
             connection, _, data = self._next
             self._next = next(self._messages, None)
             yield connection, data
-
-
-def approach(start: Floats, goal: Floats, elapsed_s: float) -> tuple[Floats, bool]:
-    """A slow, straight way to where a recording begins: the wish for now, and whether it is the goal."""
-    duration_s = max(float(np.abs(goal - start).max()) / _APPROACH_RAD_S, 0.3)
-    return start + (goal - start) * min(elapsed_s / duration_s, 1.0), elapsed_s >= duration_s

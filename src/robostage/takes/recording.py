@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from rosbags.interfaces import Qos
@@ -99,6 +99,11 @@ class Recording:
     def write(self, topic: str, data: bytes) -> None:
         self._queued_bytes += len(data)
         self._queue.append((partial(self._bag.write, topic, self._now_ns(), data), len(data)))
+
+    def retitle(self, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items():
+            setattr(self.record, name, text)
+        self._record_changed.set()
 
     def note(self, kind: str, message: str, ago_s: float = 0.0) -> None:
         if len(self.record.findings) < _MAX_FINDINGS:

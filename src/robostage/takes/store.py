@@ -1,5 +1,6 @@
 """A folder of takes."""
 
+import contextlib
 import re
 import time
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import IO
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.messages.bag_repair import repair_bag
+from robostage.messages.bag_repair import UNREAD_NAME, repair_bag
 from robostage.takes.take import Finding, Record, Take
 
 _TAKE_NAME = re.compile(r"(\d{6,})-\d{8}-\d{6}")
@@ -53,7 +54,9 @@ class Store:
         """An empty folder. Its number is spent for good, even if the take is later deleted."""
         numbers = [int(match[1]) for path in self.path.iterdir() if (match := _TAKE_NAME.fullmatch(path.name))]
         counter = self.path / ".last_take_number"
-        number = 1 + max([int(counter.read_text()) if counter.exists() else 0, *numbers])
+        with contextlib.suppress(FileNotFoundError, ValueError):  # the time in an id still tells it from a deleted one
+            numbers.append(int(counter.read_text()))
+        number = 1 + max(numbers, default=0)
         files.write_whole(counter, str(number))
         take = Take(self.path / f"{number:06}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime(start_ns / 1e9))}")
         take.path.mkdir()
@@ -68,16 +71,20 @@ def _has_lost_its_record(take: Take) -> bool:
 
 def recover(take: Take) -> None:
     """Close the take if it is open and no recorder has it."""
-    # Only an open take has a lock file, so a closed one costs no reading.
-    if not take.lock_path.exists() or (lock := files.try_lock(take.lock_path)) is None:
+    # An open take has a lock file or an unfinished bag, so a closed one costs no reading.
+    if not take.lock_path.exists() and ((take.bag / "metadata.yaml").exists() or take.record().status != "recording"):
+        return
+    if (lock := files.try_lock(take.lock_path)) is None:
         return
     with lock:
         record = take.record()
         if record.status == "recording":
-            message = "the recorder died before this take was stopped"
-            record.findings.append(Finding(kind="recovered", message=message))
             take.spare_path.unlink(missing_ok=True)
-            seal(take, record, "recovered", repair_bag(take.bag).end_ns)
+            end_ns, message = repair_bag(take.bag).end_ns, "the recorder died before this take was stopped"
+            if (unread := take.bag / UNREAD_NAME).exists():
+                message += f". The bag was damaged, and its last {unread.stat().st_size:,} bytes are in {UNREAD_NAME}"
+            record.findings.append(Finding(kind="recovered", message=message))
+            seal(take, record, "recovered", end_ns)
         take.lock_path.unlink(missing_ok=True)
 
 

@@ -1,5 +1,6 @@
 """Which topics a take holds, and a watchdog on those that must keep coming."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from robostage.rig.schema import Rig
 
 SILENT_S = 0.5
 _OWN_STALL_S = 0.3
+_ARRIVALS = 8
 
 LATCHED_TOPICS: list[Topic[Any]] = [topics.TF_STATIC, topics.ROBOT_DESCRIPTION]
 """Required in each take, but sent only once."""
@@ -21,6 +23,8 @@ OCCASIONAL_TOPICS: list[Topic[Any]] = [
     topics.DIAGNOSTICS,
     topics.TAKE_STATUS,
     topics.SAFETY_STATUS,
+    topics.SAFETY_EVENTS,
+    topics.MOVE_BUTTON,
     topics.ARM_STATUS,
 ]
 """Recorded whenever they are published."""
@@ -36,7 +40,10 @@ def steady_topics(rig: Rig, with_controller: bool) -> list[tuple[Topic[Any], flo
         topics.TF,
     ]
     if with_controller:
-        steady += [topics.CONTROLLER_POSE, topics.CONTROLLER_BUTTONS]
+        steady += [topics.CONTROLLER_POSE, topics.CONTROLLER_BUTTONS, topics.TELEOP_STATUS]
+    # These nodes' own output is occasional, or goes elsewhere, so their heartbeats stand in for it.
+    steady += [topics.DSLR_STATUS] if rig.dslrs else []
+    steady += [topics.FLASH_DETECTOR_STATUS] if rig.light and rig.live_cameras else []
     result = [(topic, SILENT_S) for topic in steady]
     for camera in rig.live_cameras:
         names = CameraTopics(camera.name)
@@ -51,18 +58,30 @@ class Watchdog:
     def __init__(self, patience_s: Iterable[tuple[str, float]]) -> None:
         self._patience_s = dict(patience_s)
         self._heard_s: dict[str, float] = {}
-        self._checked_s = -float("inf")
+        self._arrivals_s: dict[str, deque[float]] = {}
+        self._checked_s = float("inf")
+        self.stalled_s = 0.0
+        """How long the last check came after the one before, if that was too long."""
         self.silent = list(self._patience_s)
         self.went_silent: list[str] = []
         """The silent topics that were once heard, unlike those that are only late to start."""
 
+    def also_watch(self, topics: Iterable[str]) -> None:
+        """Topics of unknown rate. Each is watched once it has shown one, and one that speaks only once never is."""
+        self._arrivals_s = {topic: deque(maxlen=_ARRIVALS) for topic in topics if topic not in self._patience_s}
+
     def heard(self, topic: str, now_s: float) -> None:
+        if (arrivals_s := self._arrivals_s.get(topic)) is not None:
+            arrivals_s.append(now_s)
+            if len(arrivals_s) == _ARRIVALS:
+                self._patience_s[topic] = max(SILENT_S, 3 * (now_s - arrivals_s[0]) / (_ARRIVALS - 1))
         self._heard_s[topic] = now_s
 
     def check(self, now_s: float) -> list[str]:
         """Bring `silent` up to date, and return the topics that have just joined it."""
         # After a stall of our own, what was sent meanwhile is still waiting to be read.
-        stalled, self._checked_s = now_s - self._checked_s > _OWN_STALL_S, now_s
+        since_s, self._checked_s = now_s - self._checked_s, now_s
+        stalled, self.stalled_s = since_s > _OWN_STALL_S, since_s if since_s > SILENT_S else 0.0
         was_silent = self.silent
         self.silent = [
             topic

@@ -1,5 +1,6 @@
 """Draws takes' DSLR movies in the background, on whatever processor time the live graph leaves."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -11,43 +12,59 @@ from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import dslr
 
-_RETRY_S = 30.0
+_RETRY_S = 60.0
 _MAX_WORKERS = 12
 
 
 class Darkroom:
+    """This run's takes come before an earlier run's, and one that fails holds up no other."""
+
     def __init__(self) -> None:
-        self.pending: list[Take] = []
-        self.problem = ""
+        self._new: list[Take] = []
+        self._old: list[Take] = []
+        self._failed: dict[Path, float] = {}
+        self._drawing: Take | None = None
         self._workers: list[subprocess.Popen[bytes]] = []
-        self._retry_s = 0.0
+
+    @property
+    def pending(self) -> list[str]:
+        """Ids, in the order that they will be drawn."""
+        return [take.path.name for take in (self._drawing, *self._new, *self._old) if take]
+
+    @property
+    def failed(self) -> list[str]:
+        return [path.name for path in self._failed]
+
+    def add(self, take: Take) -> None:
+        self._new.append(take)
 
     def add_unfinished(self, store: Store, except_for: str) -> None:
         """Take up what an earlier run left undone."""
-        self.pending += [t for t in store.takes() if t.path.name != except_for and not dslr.is_developed(t)]
+        self._old += [take for take in store.takes() if take.path.name != except_for and not dslr.is_developed(take)]
 
     def poll(self, now_s: float) -> None:
-        statuses = [worker.poll() for worker in self._workers]
-        if None in statuses:
+        if None in [worker.poll() for worker in self._workers]:
             return
-        if self._workers:
-            self._workers, take = [], self.pending.pop(0)
-            try:
-                if any(statuses):
-                    raise RefusedError("a worker failed")
-                dslr.mark_developed(take)
-                self.problem = ""
-            except (RefusedError, OSError) as error:
-                if take.path.exists():
-                    self.problem, self._retry_s = (
-                        f"can't draw the movies of {take.path.name}: {error}",
-                        now_s + _RETRY_S,
-                    )
-                    self.pending.append(take)
-        if self.pending and now_s >= self._retry_s:
+        if take := self._drawing:
+            self._failed.pop(take.path, None)
+            if not self._succeeded(take) and take.path.exists():
+                self._failed[take.path] = now_s
+        again = [Take(path) for path, failed_s in self._failed.items() if now_s - failed_s > _RETRY_S]
+        self._drawing, self._workers = (
+            next((queue.pop(0) for queue in (self._new, self._old, again) if queue), None),
+            [],
+        )
+        if self._drawing:
             count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
-            command = [sys.executable, "-m", __name__, str(self.pending[0].path)]
+            command = [sys.executable, "-m", __name__, str(self._drawing.path)]
             self._workers = [children.spawn([*command, str(share), str(count)]) for share in range(count)]
+
+    def _succeeded(self, take: Take) -> bool:
+        with contextlib.suppress(OSError):
+            if not any(worker.returncode for worker in self._workers):
+                dslr.mark_developed(take)
+                return True
+        return False
 
     def close(self) -> None:
         children.stop(self._workers, grace_s=1.0)

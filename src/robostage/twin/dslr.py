@@ -14,10 +14,10 @@ import pydantic
 from robostage import files
 from robostage.geometry.arrays import Floats
 from robostage.media.video import write_h264
-from robostage.rig.cameras import WORLD, Camera
+from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab
 from robostage.rig.schema import Rig
-from robostage.rig.urdf import Robot
+from robostage.rig.urdf import WORLD, read_robot
 from robostage.takes.take import Take
 from robostage.twin.history import History
 from robostage.twin.renderer import Renderer
@@ -131,7 +131,7 @@ def mark_developed(take: Take) -> None:
 
 def develop(take: Take, share: int = 0, shares: int = 1) -> None:
     """Draw the movies that the take lacks, for every `shares`-th DSLR. The take alone says what they show."""
-    lab = Lab(take.record_path, Rig.model_validate(take.record().rig), Robot([take.path / "twin" / "robot.urdf"]))
+    lab = Lab(take.record_path, Rig.model_validate(take.record().rig), read_robot([take.path / "twin" / "robot.urdf"]))
     if not (cameras := lab.rig.dslrs[share::shares]):
         return
     renderer = Renderer(lab, cameras)

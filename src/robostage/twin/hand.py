@@ -8,6 +8,7 @@ import numpy as np
 
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
+from robostage.messages.motion import Buttons
 from robostage.twin import pick_place
 from robostage.twin.world import Truth
 
@@ -20,8 +21,7 @@ _ATTEMPTS = 3
 
 class Sample(NamedTuple):
     world_from_hand: Floats
-    clutch: bool
-    trigger: float
+    buttons: Buttons
 
 
 class ScriptedHand:
@@ -46,7 +46,7 @@ class ScriptedHand:
             self._script = None
         position_m = self._place[:3] + _TREMOR_M * np.sin(2 * np.pi * _TREMOR_HZ * now_s)
         return Sample(
-            poses.pose(position_m, poses.rotation_from_rpy(0, 0, self._place[3])), self._clutch, self._trigger
+            poses.pose(position_m, poses.rotation_from_rpy(0, 0, self._place[3])), Buttons(self._trigger, self._clutch)
         )
 
     def _pick_and_place(self) -> _Script:
@@ -87,7 +87,7 @@ class ScriptedHand:
                     return
                 yield from self._take_hold()
             start, start_s = self._place, self._now_s
-            duration_s = max(distance_m / _SPEED_M_S, abs(change[3]) / _TURN_RAD_S, 0.6)
+            duration_s = max(distance_m / _SPEED_M_S, abs(change[3]) / _TURN_RAD_S, 0.75)
             while (t := (self._now_s - start_s) / duration_s) < 1:
                 self._place = start + change * t**3 * (10 - 15 * t + 6 * t**2)  # least jerk, as arms move
                 yield

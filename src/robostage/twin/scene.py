@@ -9,18 +9,18 @@ import numpy as np
 
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats, Pixels
-from robostage.rig.cameras import WORLD, Camera
+from robostage.rig.cameras import Camera
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import Lab
-from robostage.rig.urdf import GRIPPER, Joint, Link, Robot, Shape
+from robostage.rig.urdf import GRIPPER, WORLD, Joint, Link, Robot, Shape
 from robostage.twin import pick_place
 
 TIMESTEP_S = 0.002
 FLOODLIGHT = "floodlight"
-_GEOM_TYPES = {
+GEOM_TYPES = {
     kind: getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}") for kind in ("box", "sphere", "cylinder", "capsule")
 }
-_HIDDEN_GROUP = 3
+COLLISION_GROUP = 3
 _ARM_BIT, _SCENE_BIT = 2, 1  # the arm touches the scene but not itself
 _SERVO_STIFFNESS, _SERVO_DAMPING, _ROTOR_INERTIA = 8000.0, 120.0, 0.3
 _GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_FORCE_N = 2000.0, 40.0, 15.0
@@ -46,6 +46,13 @@ def true_link_from_camera(camera: Camera) -> Floats:
 
 
 def build_model(lab: Lab) -> mujoco.MjModel:
+    spec = build_spec(lab)
+    pick_place.add_objects(spec)
+    return spec.compile()
+
+
+def build_spec(lab: Lab) -> mujoco.MjSpec:
+    """The lab, with nothing on its table."""
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
     spec.option.timestep = TIMESTEP_S
@@ -54,7 +61,7 @@ def build_model(lab: Lab) -> mujoco.MjModel:
     _add_look(spec, lab.robot)
     bodies = {WORLD: spec.worldbody.add_body(name=WORLD)}
     for joint in lab.robot.joints:
-        bodies[joint.child] = bodies[joint.parent].add_body(name=joint.child, **_placed(joint.parent_from_joint))
+        bodies[joint.child] = bodies[joint.parent].add_body(name=joint.child, **placed_at(joint.parent_from_joint))
         if joint.kind != "fixed" and joint.name != GRIPPER:
             _add_joint(spec, bodies[joint.child], joint)
     for name, link in lab.robot.links.items():
@@ -63,14 +70,13 @@ def build_model(lab: Lab) -> mujoco.MjModel:
     for camera in lab.rig.all_cameras:
         fovy_deg = math.degrees(2 * math.atan(camera.size_px[1] / 2 / camera.matrix[1, 1]))
         mount = true_link_from_camera(camera) @ _OPENCV_FROM_MUJOCO
-        bodies[camera.link].add_camera(name=camera.name, fovy=fovy_deg, **_placed(mount))
+        bodies[camera.link].add_camera(name=camera.name, fovy=fovy_deg, **placed_at(mount))
         if camera.link == WORLD:
             _add_camera_housing(bodies[WORLD], mount, camera.live)
-    pick_place.add_objects(spec)
-    return spec.compile()
+    return spec
 
 
-def _placed(parent_from_child: Floats) -> dict[str, Floats]:
+def placed_at(parent_from_child: Floats) -> dict[str, Floats]:
     return {"pos": parent_from_child[:3, 3], "quat": poses.wxyz_from_pose(parent_from_child)}
 
 
@@ -104,7 +110,7 @@ def _add_gripper(spec: mujoco.MjSpec, robot: Robot) -> None:
 def _add_shapes(body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
     def add(shape: Shape) -> mujoco.MjsGeom:
         size = (*shape.half_size_m, 0, 0)[:3]
-        return body.add_geom(type=_GEOM_TYPES[shape.kind], size=size, density=0, **_placed(shape.link_from_shape))
+        return body.add_geom(type=GEOM_TYPES[shape.kind], size=size, density=0, **placed_at(shape.link_from_shape))
 
     above = robot.joints_above(link.name)
     moves = any(joint.kind != "fixed" for joint in above)
@@ -114,7 +120,7 @@ def _add_shapes(body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
         geom.material = shape.material if shape.material in robot.colours else ""
     for shape in link.collisions:
         geom = add(shape)
-        geom.group = _HIDDEN_GROUP
+        geom.group = COLLISION_GROUP
         if moves:
             geom.contype, geom.conaffinity = _ARM_BIT, _SCENE_BIT
         if above and above[-1].driver == GRIPPER:
@@ -131,8 +137,8 @@ def _add_shapes(body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
 def _add_camera_housing(body: mujoco.MjsBody, mount: Floats, live: bool) -> None:
     """Just behind the lens, where the other cameras see it and this one doesn't."""
     size = (0.045, 0.012, 0.012) if live else (0.06, 0.045, 0.04)
-    placed = _placed(mount @ poses.pose((0, 0, size[2] + 0.001)))
-    body.add_geom(type=_GEOM_TYPES["box"], size=size, rgba=(0.1, 0.1, 0.1, 1), contype=0, conaffinity=0, **placed)
+    placed = placed_at(mount @ poses.pose((0, 0, size[2] + 0.001)))
+    body.add_geom(type=GEOM_TYPES["box"], size=size, rgba=(0.1, 0.1, 0.1, 1), contype=0, conaffinity=0, **placed)
 
 
 def _add_look(spec: mujoco.MjSpec, robot: Robot) -> None:
@@ -158,7 +164,7 @@ def _add_look(spec: mujoco.MjSpec, robot: Robot) -> None:
         light.diffuse, light.ambient, light.specular, light.castshadow = [diffuse] * 3, [ambient] * 3, [0] * 3, False
     for axis, sign in [(0, -1), (0, 1), (1, -1), (1, 1), (2, 1)]:
         normal = np.eye(3)[axis]
-        wall = spec.worldbody.add_geom(type=_GEOM_TYPES["box"], contype=0, conaffinity=0, rgba=(0.7, 0.72, 0.74, 1))
+        wall = spec.worldbody.add_geom(type=GEOM_TYPES["box"], contype=0, conaffinity=0, rgba=(0.7, 0.72, 0.74, 1))
         wall.pos, wall.size = sign * _ROOM_HALF_M * normal, _ROOM_HALF_M - (_ROOM_HALF_M - 0.01) * normal
 
 

@@ -5,21 +5,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from robostage.devices.arm import ArmState
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER, TOOL
 from robostage.twin import pick_place
 from robostage.twin.scene import TIMESTEP_S, build_model
-
-
-class ArmState(NamedTuple):
-    """What a real arm would report, in the order of `Robot.joint_names`."""
-
-    position: Floats
-    velocity: Floats
-    acceleration: Floats
-    effort: Floats
 
 
 class Truth(NamedTuple):

@@ -38,6 +38,8 @@ def _tend(description: Description) -> bool:
             if status:
                 raise RefusedError(f"{each.name} {how}, so the graph has stopped")
             return False
+        if each.ended and not status:
+            continue
         print(f"launch: {each.name} {how}{'' if each.ended else '. Starting it again'}", file=sys.stderr)
         remove_dead_segments()
     return not all(each.ended for each in description.processes)

@@ -1,0 +1,33 @@
+"""Who runs first when the cores are busy."""
+
+import contextlib
+import os
+import resource
+from pathlib import Path
+
+_REAL_TIME_PRIORITY = 10
+_BACKGROUND_NICENESS = 5
+
+
+def may_run_in_real_time() -> bool:
+    limit, _ = resource.getrlimit(resource.RLIMIT_RTPRIO)
+    return os.geteuid() == 0 or limit == resource.RLIM_INFINITY or limit >= _REAL_TIME_PRIORITY
+
+
+def _threads() -> list[int]:
+    return [int(path.name) for path in Path("/proc/self/task").iterdir()]
+
+
+def run_first() -> None:
+    """Real-time priority for each thread of this process, where the user is allowed it."""
+    for thread in _threads():
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_REAL_TIME_PRIORITY))
+
+
+def run_last() -> None:
+    """Give way to the control loop, which any user may do."""
+    for thread in _threads():
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, thread, _BACKGROUND_NICENESS)
