@@ -2,7 +2,9 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import share_dir, sim_rig, write_rig
 
+from robostage.bench.hostile import CROWDED_RIG
 from robostage.nodes import isolation
 from robostage.rig.loader import load_lab
 
@@ -30,19 +32,24 @@ def lab():
 @pytest.fixture(scope="session")
 def seven_joint_lab(tmp_path_factory):
     """The xArm6 with one more joint, about a tilted axis, before its gripper."""
-    from support import share_dir, sim_rig, write_rig
-
     folder = tmp_path_factory.mktemp("seven")
     urdf = (share_dir() / "urdf/xarm6.urdf").read_text()
     fixed = '<joint name="gripper_mount" type="fixed">'
     turning = (
-        '<joint name="joint7" type="revolute"><axis xyz="0.6 0.8 0"/>'
+        '<joint name="joint7" type="revolute"><origin xyz="0 0 0.05"/><axis xyz="0.6 0.8 0"/>'
         '<limit lower="-0.6" upper="0.6" velocity="2" effort="20"/>'
     )
     assert fixed in urdf
     (folder / "seven.urdf").write_text(urdf.replace(fixed, turning))
     arm = sim_rig()["arm"]
     return load_lab(write_rig(folder, arm=arm | {"urdf": "seven.urdf", "home_rad": [*arm["home_rad"], 0]}))
+
+
+@pytest.fixture(scope="session")
+def crowded_lab(tmp_path_factory):
+    path = tmp_path_factory.mktemp("crowded") / "rig.yaml"
+    path.write_text(CROWDED_RIG)
+    return load_lab(path)
 
 
 @pytest.fixture(params=["lab", "seven_joint_lab"])

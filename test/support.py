@@ -69,13 +69,6 @@ def positions(commands):
     return np.array([command.points[0].positions for command in commands])
 
 
-def node_process(graph, name):
-    for child in psutil.Process(graph.process.pid).children(recursive=True):
-        if child.status() != psutil.STATUS_ZOMBIE and child.cmdline()[2:4] == ["robostage.nodes.main", name]:
-            return child
-    raise LookupError(f"{name} is not running")
-
-
 def survivors(processes, timeout_s=10):
     def running():
         alive = []

@@ -24,7 +24,7 @@ from robostage.nodes.wire import qos_profile
 
 NODES = {
     *("controller", "teleop", "safety_filter", "arm", "tf_publisher", "cameras", "camera_front", "dslr_array"),
-    *("floodlight", "flash_detector", "director", "recorder", "monitor"),
+    *("floodlight", "flash_detector", "director", "recorder", "monitor", "planner"),
 }
 
 
@@ -103,10 +103,11 @@ def test_the_take_commands(graph, out):
         row = next(row for row in list_takes(out) if row["id"] == json.loads(result.stdout)["id"])
         return row["id"][:6], row["status"], row["label"], row["task"]
 
-    refused = on(graph, "take", "stop")
+    refused = on(graph, "take", "stop", "--label", "stray")
     assert (refused.returncode, "no take is being recorded" in refused.stderr) == (1, True)
     assert take("start", "--task", "12: fold", "--operator", "A") == ("000001", "recording", "", "12: fold")
-    assert "still being recorded" in on(graph, "take", "start").stderr
+    assert "still being recorded" in on(graph, "take", "start", "--task", "stray").stderr
+    assert take("label", "early") == ("000001", "recording", "early", "12: fold")
     assert take("stop", "--label", "failure", "--wait") == ("000001", "complete", "failure", "12: fold")
     assert list_takes(out)[0]["movies"] == 2
     assert take("label", "success") == ("000001", "complete", "success", "12: fold")
@@ -179,9 +180,12 @@ def test_a_take_waits_for_a_late_best_effort_publisher(capture, tmp_path):
             outlets.append(outlets[0] if outlets else client.publisher(note))
             outlets[0].send(msg.String("here"))
 
-    client.every(0.2, speak)
+    speaking = client.every(0.1, speak)
     path = Path(client.call("/take/start"))
     assert time.monotonic() - start_s > 2
+    pause(client, 2.0)
+    speaking.cancel()
+    assert client.wait(lambda: "silent: /note" in client.take.health.message, 3)
     client.call("/take/stop")
     assert read_bag(path / "bag", "/note")["/note"][0][1].data == "here"
 

@@ -3,6 +3,7 @@ import glob
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -11,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import list_takes, listen, node_process, pause, positions, read_bag, stamp_s, survivors, write_rig
+from support import list_takes, listen, pause, positions, read_bag, stamp_s, survivors, write_rig
 
+from robostage.bench.operator import node_process
 from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.messages.health import Level, health_by_node
@@ -78,8 +80,9 @@ def test_after_sigkill_saved_takes_are_whole_and_the_open_one_is_recovered(captu
 
     graph = capture()
     dslrs = Status(graph.client, topics.DSLR_STATUS)
-    assert graph.client.wait(lambda: dslrs["pending_takes"], 5)
-    wait_for_movies(graph.client, dslrs)
+    assert graph.client.wait(lambda: dslrs.age_s < 1, 5)
+    for take in (saved, cut_short):
+        wait_for_movies(graph.client, dslrs, take.name)
     assert [take["movies"] for take in list_takes(tmp_path / "takes")] == [2, 2]
     assert Path(graph.client.call("/take/start")).name.startswith("000003")
 
@@ -87,6 +90,7 @@ def test_after_sigkill_saved_takes_are_whole_and_the_open_one_is_recovered(captu
 def test_killed_nodes_come_back(capture, tmp_path):
     graph = capture()
     client, safety = graph.client, Status(graph.client, topics.SAFETY_STATUS)
+    client.set_parameters("director", task="first", operator="A")
     path = client.call("/take/start")
     node_process(graph, "director").kill()
     pause(client, 1.5)
@@ -94,9 +98,12 @@ def test_killed_nodes_come_back(capture, tmp_path):
     assert client.call("/take/stop") == path
 
     client.call("/take/start")
+    client.set_parameters("director", task="second")
+    pause(client, 0.6)
     node_process(graph, "recorder").kill()
     assert client.wait(lambda: client.take["state"] == "idle" and client.take["ready"] == "true", 30)
-    assert [take["status"] for take in list_takes(tmp_path / "takes")] == ["complete", "recovered"]
+    takes = [(take["status"], take["task"], take["operator"]) for take in list_takes(tmp_path / "takes")]
+    assert takes == [("complete", "first", "A"), ("recovered", "second", "A")]
 
     states = start_moving(client)
     node_process(graph, "safety_filter").kill()
@@ -124,6 +131,32 @@ def test_a_silent_stream_is_reported_within_a_second(capture, tmp_path):
     assert client.wait(lambda: client.take.health.level == Level.OK, 5)
     client.call("/take/stop")
     assert "silent" in kinds(list_takes(tmp_path / "takes")[0])
+
+
+def test_each_stalled_node_leaves_its_mark_on_the_take(capture, tmp_path):
+    graph = capture()
+    graph.client.call("/take/start")
+    for name in ("teleop", "dslr_array", "flash_detector", "recorder"):
+        process = node_process(graph, name)
+        process.suspend()
+        pause(graph.client, 1.0)
+        process.resume()
+        pause(graph.client, 0.5)
+    graph.client.call("/take/stop")
+    messages = " ".join(finding["message"] for finding in list_takes(tmp_path / "takes")[0]["findings"])
+    for words in ("/teleop/status", "/dslr_array/status", "/flash_detector/status", "the recorder stalled"):
+        assert words in messages
+
+
+def test_a_take_whose_movies_cannot_be_drawn_holds_up_no_other(capture, demo_take, tmp_path):
+    broken = tmp_path / "takes" / demo_take.name
+    shutil.copytree(demo_take, broken, ignore=shutil.ignore_patterns("*.developed", "*.states", "video"))
+    client = capture().client
+    dslrs = Status(client, topics.DSLR_STATUS)
+    client.call("/take/start")
+    wait_for_movies(client, dslrs, Path(client.call("/take/stop")).name)
+    assert [take["movies"] for take in list_takes(tmp_path / "takes")] == [0, 2]
+    assert dslrs["failed"] == broken.name
 
 
 @pytest.fixture

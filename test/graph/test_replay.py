@@ -86,3 +86,11 @@ def test_on_request_the_commands_drive_the_twin_and_do_the_task_again(demo_take)
 def test_what_cannot_be_replayed_is_refused(tmp_path, argument, cause):
     result = robostage("launch", "replay", f"take:={tmp_path}", argument)
     assert (result.returncode, cause in result.stderr) == (1, True)
+
+
+def test_a_damaged_bag_gives_a_message(demo_take, tmp_path):
+    data = bytearray((demo_take / "bag/bag_0.mcap").read_bytes())
+    data[50_000:300_000] = bytes(250_000)
+    (tmp_path / "damaged.mcap").write_bytes(data)
+    result = robostage("launch", "replay", f"take:={tmp_path / 'damaged.mcap'}")
+    assert (result.returncode, "is damaged" in result.stderr, "Traceback" in result.stderr) == (1, True, False)

@@ -26,7 +26,7 @@ def test_the_flange_is_at_the_vendors_five_reference_poses(lab):
         flange = world_from_link(lab.robot, "link6", dict(zip(lab.robot.joint_names, reference["q"], strict=False)))
         assert np.allclose(flange[:3, 3], reference["flange_xyz"], atol=2e-5)
         assert np.allclose(flange[:3, :3], reference["flange_rotation"], atol=2e-5)
-        tool = forward(chain_of(lab.robot), np.array(reference["q"], float))[-1]
+        tool = forward(chain_of(lab), np.array(reference["q"], float))[-1]
         assert np.allclose(tool[:3, 3], flange[:3, 3] + 0.172 * flange[:3, 2], atol=1e-9)
 
 
@@ -53,7 +53,7 @@ def test_mujoco_reads_the_published_urdf_as_we_do(lab):
 
 
 def test_the_compiled_chain_agrees_with_the_twin(any_lab):
-    chain, world = chain_of(any_lab.robot), World(any_lab)
+    chain, world = chain_of(any_lab), World(any_lab)
     for seed in range(20):
         q, state = random_joints(chain, seed), world.state()
         state[: len(q)] = q
@@ -63,7 +63,7 @@ def test_the_compiled_chain_agrees_with_the_twin(any_lab):
 
 @given(seed=seeds)
 def test_the_jacobian_matches_finite_differences(any_lab, seed):
-    chain = chain_of(any_lab.robot)
+    chain = chain_of(any_lab)
     q = random_joints(chain, seed)
     tool = forward(chain, q)[-1]
     for column, nudge in zip(tool_jacobian(chain, forward(chain, q)).T, np.eye(len(q)) * 1e-7, strict=True):
@@ -74,7 +74,7 @@ def test_the_jacobian_matches_finite_differences(any_lab, seed):
 
 @given(seed=seeds)
 def test_ik_reaches_a_near_pose_without_leaving_its_branch(any_lab, seed):
-    chain, random = chain_of(any_lab.robot), np.random.default_rng(seed)
+    chain, random = chain_of(any_lab), np.random.default_rng(seed)
     start = any_lab.rig.arm.home_rad + random.uniform(-0.3, 0.3, len(chain.lower))
     goal = start + random.uniform(-0.03, 0.03, len(start))
     solved = ik.toward(chain, start, forward(chain, goal)[-1])
@@ -84,7 +84,7 @@ def test_ik_reaches_a_near_pose_without_leaving_its_branch(any_lab, seed):
 
 @given(seed=seeds)
 def test_ik_toward_anywhere_stays_near_and_within_limits(any_lab, seed):
-    chain = chain_of(any_lab.robot)
+    chain = chain_of(any_lab)
     start, target = random_joints(chain, seed), forward(chain, random_joints(chain, seed + 1))[-1]
     target[:3, 3] *= 3
     solved = ik.toward(chain, start, target)

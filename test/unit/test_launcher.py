@@ -89,6 +89,7 @@ def test_what_is_outside_the_subset_is_rejected(tmp_path, action, cause):
         (["launch", "capture", "teleop:=feet"], 2, "not one of"),
         (["launch", "replay"], 2, "give take:="),
         (["launch", "capture", "rig:=nowhere.yaml"], 1, "no rig"),
+        (["take", "label", "caf\udce9"], 2, "not UTF-8"),
         (["demo", "--takes", "0"], 2, "--takes"),
         (["demo", "--rig", "lab"], 1, "only runs on the twin"),
         (["takes", "/no/such/folder"], 1, "not a folder"),

@@ -2,10 +2,14 @@ import re
 
 import numpy as np
 import pytest
+import yaml
 from support import share_dir
+from transforms3d.euler import mat2euler
 
 from robostage.errors import RefusedError
+from robostage.rig.frames import world_from_link
 from robostage.rig.loader import load_lab
+from robostage.rig.schema import Rig
 
 SIM = (share_dir() / "params/rigs/sim.yaml").read_text()
 
@@ -62,6 +66,12 @@ def test_the_lab_example_names_no_device():
         ("light:\n  driver: twin", "light:\n  driver: relay", "light.driver", "all twin or all real"),
         ("  count: 12", "  count: 12\n  count: 13", "dome.count", "twice"),
         ("  count: 12", "  count: 100000", "dome.count", "256"),
+        ("fence:", "keep_out: [{name: a, min: [0, 0, 0]}]\nfence:", "keep_out[0]", "either `min` and `max`"),
+        ("  home_rad", "  address: xarm.local\n  home_rad", "arm.address", "IPv4"),
+        ("  home_rad", "  payload: {mass_kg: 820}\n  home_rad", "arm.payload.mass_kg", "not grams"),
+        ("  home_rad", "  joint_limits_rad: {joint2: [-90, 90]}\n  home_rad", "arm.joint_limits_rad.joint2", "radians"),
+        ("  home_rad", "  joint_limits_rad: {elbow: [-1, 1]}\n  home_rad", "arm.joint_limits_rad.elbow", "joint6"),
+        ("twin\n  home", "xarm\n  emulated: yes\n  address: 203.0.113.9\n  home", "arm.address", "loopback"),
         ("  count: 12\n", "", "dome.count", "missing"),
         ("  driver: twin\n  home", "  driver: twin\n  urdf: nowhere.urdf\n  home", "arm.urdf", "Give its path"),
     ],
@@ -122,3 +132,39 @@ def test_what_is_no_rig_is_refused(tmp_path, text, cause):
 def test_an_unknown_rig_lists_the_shipped_ones():
     with pytest.raises(RefusedError, match="lab, sim, sim86"):
         load_lab("simm")
+
+
+def test_a_real_rig_is_slow_unless_it_says_otherwise(tmp_path):
+    arm = load(
+        tmp_path,
+        "arm: {driver: xarm, home_rad: [0, -0.5, -0.75, 0, 1.25, 0]}\nfence: {min: [-1, -1, 0], max: [1, 1, 1]}",
+    ).rig.arm
+    assert (arm.max_joint_speed_rad_s, arm.max_tool_speed_m_s, arm.box_address(0)) == (1.0, 0.25, None)
+
+
+def test_an_arms_own_kinematics_and_tool_offset_move_its_tool(tmp_path, lab):
+    origins = {
+        joint.name: dict(
+            zip(
+                ["x", "y", "z", "roll", "pitch", "yaw"],
+                [*joint.parent_from_joint[:3, 3].tolist(), *mat2euler(joint.parent_from_joint[:3, :3])],
+                strict=True,
+            )
+        )
+        for joint in lab.robot.arm_joints
+    }
+    origins["joint1"]["z"] += 0.002
+    (tmp_path / "mine_kinematics.yaml").write_text(yaml.safe_dump({"kinematics": origins}))
+    text = SIM.replace("  home_rad", "  kinematics: mine_kinematics.yaml\n  tool_offset_m: [0, 0, 0.2]\n  home_rad")
+    moved = world_from_link(load(tmp_path, text).robot, "link_tcp", {}) - world_from_link(lab.robot, "link_tcp", {})
+    assert np.allclose(moved[:3, 3], (0, 0, 0.002 - 0.028), atol=1e-6)
+    origins["joint3"]["y"] = -0.2
+    (tmp_path / "mine_kinematics.yaml").write_text(yaml.safe_dump({"kinematics": origins}))
+    with pytest.raises(RefusedError, match=r"kinematics.joint3: .*another model"):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", ["sim", "emulated", "lab"])
+def test_a_rig_reads_back_from_a_take(name):
+    rig = load_lab(name).rig
+    assert Rig.model_validate(rig.model_dump(mode="json")).model_dump() == rig.model_dump()

@@ -1,100 +1,15 @@
-import mujoco
+import daqp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from robostage.control import ik
-from robostage.control.chain import forward
-from robostage.control.limiter import Limiter
+from robostage.control.command_gate import CommandGate
 from robostage.control.safety import SafetyFilter
 from robostage.control.wishes import Wish
-from robostage.twin.scene import build_model
+from robostage.messages.health import NEEDS_BUTTON
+from robostage.rig.loader import load_lab
 
 DT = 0.004
-
-
-class Judge:
-    """The gap to the fence by MuJoCo's own kinematics and shapes, with the gripper open."""
-
-    def __init__(self, lab):
-        self.model, self.fence = build_model(lab), lab.rig.fence
-        self.data = mujoco.MjData(self.model)
-        self.geoms = np.flatnonzero(self.model.geom_contype == 2)
-        for finger in ("left_finger_joint", "right_finger_joint"):
-            self.data.joint(finger).qpos = 0.0425
-
-    def gap(self, q):
-        self.data.qpos[: len(q)] = q
-        mujoco.mj_kinematics(self.model, self.data)
-        axes, size = np.abs(self.data.geom_xmat[self.geoms].reshape(-1, 3, 3)), self.model.geom_size[self.geoms]
-        is_box = self.model.geom_type[self.geoms, None] == mujoco.mjtGeom.mjGEOM_BOX
-        reach = np.where(is_box, np.einsum("gij,gj->gi", axes, size), axes[:, :, 2] * size[:, 1:2] + size[:, :1])
-        centres = self.data.geom_xpos[self.geoms]
-        return min((centres - reach - self.fence.min).min(), (self.fence.max - centres - reach).min())
-
-    def tool(self):
-        return self.data.body("link_tcp").xpos.copy()
-
-
-def chase(limiter, target, seconds):
-    for _ in range(round(seconds / DT)):
-        limiter.step(ik.toward(limiter.chain, limiter.position, target), DT)
-    return forward(limiter.chain, limiter.position)[-1]
-
-
-@settings(max_examples=12)
-@given(seed=st.integers(0, 2**32))
-def test_hostile_wishes_break_no_limit(any_lab, seed):
-    limiter, judge, random = Limiter(any_lab), Judge(any_lab), np.random.default_rng(seed)
-    arm, path, tools, steps_s = any_lab.rig.arm, [], [], []
-    for _ in range(8):
-        wish = random.uniform(limiter.chain.lower - 1, limiter.chain.upper + 1)
-        for _ in range(random.integers(1, 400)):
-            steps_s.append(random.uniform(0.002, 0.008))
-            limiter.step(wish, steps_s[-1])
-            assert judge.gap(limiter.position) >= 0
-            path.append(limiter.position)
-            tools.append(judge.tool())
-    path, steps_s = np.array(path), np.array(steps_s)[:, None]
-    speeds = np.diff(path, axis=0) / steps_s[1:]
-    assert np.ptp(path, axis=0).max() > 0.3
-    assert ((limiter.chain.lower <= path) & (path <= limiter.chain.upper)).all()
-    assert np.abs(speeds).max() <= arm.max_joint_speed_rad_s + 1e-6
-    assert np.abs(np.diff(speeds, axis=0) / steps_s[2:]).max() <= arm.max_joint_acceleration_rad_s2 + 1e-3
-    assert np.linalg.norm(np.diff(tools, axis=0) / steps_s[1:], axis=1).max() <= arm.max_tool_speed_m_s * 1.01
-
-
-def test_the_fingertips_reach_to_2_mm_above_the_table_and_slide_along_it(lab):
-    limiter, judge = Limiter(lab), Judge(lab)
-    target = forward(limiter.chain, limiter.position)[-1]
-    target[:3, 3] = 0.35, 0.0, -0.1
-    chase(limiter, target, 2.0)
-    assert 0 < judge.gap(limiter.position) <= 0.002
-    assert "finger" in limiter.obstacle
-    target[1, 3] = 0.2
-    assert chase(limiter, target, 3.0)[1, 3] == pytest.approx(0.2, abs=0.01)
-    assert 0 < judge.gap(limiter.position) <= 0.002
-
-
-def test_the_fence_holds_the_elbow_too(lab):
-    limiter, judge = Limiter(lab), Judge(lab)
-    for _ in range(1000):
-        limiter.step(np.array([0, -2.0, -1.2, 0, 1.25, 0]), DT)
-    assert 0 < judge.gap(limiter.position) < 0.003
-    assert limiter.obstacle.startswith(("link2", "link3"))
-
-
-def test_an_arm_that_starts_outside_may_retreat_but_go_no_further(lab):
-    limiter, judge, home = Limiter(lab), Judge(lab), np.array(lab.rig.arm.home_rad)
-    limiter.place(np.zeros(6))  # the gripper is 60 mm below the table
-    start_gap = judge.gap(limiter.position)
-    for _ in range(300):
-        limiter.step(np.array([0, 0.5, 0, 0, 0, 0]), DT)
-        assert judge.gap(limiter.position) > start_gap - 0.0015
-    for _ in range(1000):
-        limiter.step(home, DT)
-    assert np.allclose(limiter.position, home, atol=1e-4)
+JOINT1 = np.eye(7)[0]
 
 
 class Loop:
@@ -102,18 +17,19 @@ class Loop:
 
     def __init__(self, lab):
         self.names, self.now_s = lab.robot.joint_names, 0.0
-        self.filter = SafetyFilter(lab, ["teleop", "program", "policy"])
+        self.filter = SafetyFilter(lab)
         self.home = self.joints = np.array([*lab.rig.arm.home_rad, 0.085])
-        self.filter.resume()
+        self.filter.resume(0.0)
         self.run(0.1)
 
-    def run(self, seconds, arm_reports=True, **speeds):
+    def run(self, seconds, arm_reports=True, button=False, **speeds):
         """Each source wishes joint1 to move from where it is, at its own speed. Returns how far it moved."""
         start = self.joints
         for step in range(round(seconds / DT)):
             self.now_s += DT
             if arm_reports:
                 self.filter.on_joints(self.now_s, self.joints)
+            self.filter.on_button(self.now_s, button)
             for source, speed in speeds.items():
                 self.wish(start + np.eye(len(start))[0] * speed * step * DT, source)
             self.joints = self.filter.step(self.now_s)
@@ -125,7 +41,7 @@ class Loop:
 
 def test_a_new_filter_is_stopped(lab):
     loop = Loop(lab)
-    loop.filter = SafetyFilter(lab, ["teleop"])
+    loop.filter = SafetyFilter(lab)
     assert loop.run(0.3, teleop=0.2) == 0
 
 
@@ -153,10 +69,10 @@ def test_joints_are_matched_by_name_and_the_gripper_is_optional(lab):
 def test_a_stop_latches_until_resumed(lab):
     loop = Loop(lab)
     loop.run(0.5, teleop=0.5)
-    loop.filter.stop("asked")
+    loop.filter.stop(loop.now_s, "asked")
     assert 0 < loop.run(0.2, teleop=0.5) < 0.02
     assert loop.run(0.5, teleop=0.1) == 0
-    loop.filter.resume()
+    loop.filter.resume(loop.now_s)
     assert loop.run(0.5, teleop=0.1) > 0.03
 
 
@@ -174,7 +90,7 @@ def test_silence_brakes_the_arm(lab, fault):
         ({"points": [np.full(7, np.nan)]}, "finite"),
         ({"points": [np.full(7, np.inf)]}, "finite"),
         ({"points": [np.zeros(3)]}, "lacks a position"),
-        ({"points": [], "times_s": []}, "1 to"),
+        ({"points": [np.zeros(7)] * 2, "times_s": [1.0, 1.0]}, "order of time"),
         ({"names": ["joint1"]}, "joint2 is missing"),
         ({"names": ["elbow"]}, "unknown joint"),
         ({"age_s": 5.0}, "old"),
@@ -186,4 +102,102 @@ def test_a_bad_wish_is_rejected_and_counted(lab, changes, cause):
     loop.wish(loop.home + 0.05, **changes)
     assert loop.run(0.05) == 0
     assert loop.filter.rejected == {"teleop": 1}
-    assert cause in loop.filter.last_rejection
+    assert [(kind, cause in reason) for kind, reason in loop.filter.interventions.read()[1:]] == [("rejected", True)]
+
+
+def test_the_clutch_overrides_a_policy_which_stays_out_until_resumed(lab):
+    loop = Loop(lab)
+    assert loop.run(0.5, policy=0.1) > 0.04
+    assert loop.run(0.5, policy=0.1, teleop=-0.1) < -0.04
+    assert abs(loop.run(0.5, policy=0.1)) < 0.005
+    assert loop.run(0.5) == loop.run(0.5, policy=0.1) == 0
+    assert ("override", "teleop overrode policy") in loop.filter.interventions.read()
+    loop.filter.resume(loop.now_s)
+    assert loop.run(0.5, policy=0.1) > 0.04
+
+
+def test_an_overridden_program_must_start_afresh(lab):
+    loop = Loop(lab)
+    loop.run(0.2, program=0.1, teleop=0.0)
+    assert loop.run(0.5, program=0.1) == 0
+    loop.run(0.2)
+    assert loop.run(0.5, program=0.1) > 0.04
+
+
+def test_on_a_real_arm_a_program_runs_slowly_while_the_button_is_held():
+    loop = Loop(load_lab("emulated"))
+    assert (loop.run(0.2, program=0.3), loop.filter.holding_because) == (0, NEEDS_BUTTON)
+    loop.run(0.2)
+    assert 0.2 < loop.run(1.0, program=0.55, button=True) < 0.3
+    assert loop.run(0.1, program=0.55) < 0.006
+    assert loop.filter.at_rest
+    loop.run(0.2)
+    assert loop.run(1.0, teleop=0.55) > 0.5
+
+
+def test_wishes_at_30_hz_become_an_even_motion(lab):
+    loop, path = Loop(lab), []
+    for step in range(400):
+        if int(step * DT * 30) != int((step - 1) * DT * 30):
+            loop.wish(loop.home + JOINT1 * 0.5 * int(step * DT * 30) / 30, "policy")
+        loop.run(DT)
+        path.append(loop.joints[0])
+    assert np.diff(path)[100:] / DT == pytest.approx(0.5, rel=0.1)
+
+
+def test_a_timed_chunk_is_followed_in_time(lab):
+    loop, times_s = Loop(lab), np.arange(0, 1.01, 0.1)
+    loop.wish(None, "policy", times_s=times_s.tolist(), points=[loop.home + JOINT1 * 0.3 * t * t for t in times_s])
+    assert loop.run(0.6) == pytest.approx(0.3 * 0.58**2, abs=0.004)
+    loop.run(0.6)
+    assert (loop.joints[0], loop.filter.source) == (pytest.approx(0.3, abs=0.002), None)
+
+
+def test_a_stream_of_chunks_that_stops_is_not_played_out(lab):
+    loop = Loop(lab)
+    for _ in range(10):
+        loop.wish(None, "policy", times_s=[0.0, 2.0], points=[loop.joints + JOINT1 * 0.01, loop.joints + JOINT1])
+        loop.run(0.032)
+    assert not loop.filter.at_rest
+    loop.run(0.14)
+    assert loop.filter.at_rest
+
+
+def test_a_solver_failure_brakes_at_once(lab, monkeypatch):
+    loop, failures = Loop(lab), []
+    monkeypatch.setattr(daqp, "solve", lambda *_: failures.append(1) or (np.full(6, np.nan), 0, -1, {}))
+    loop.wish(loop.home)
+    loop.run(DT)
+    for _ in range(500):
+        count, speed = len(failures), np.abs(loop.filter.limiter.velocity).max()
+        loop.wish(loop.home + np.eye(7)[1] * 1.5)
+        loop.run(DT)
+        if len(failures) > count:
+            assert np.abs(loop.filter.limiter.velocity).max() == pytest.approx(max(speed - 10 * DT, 0))
+    assert ("hold", "no motion satisfies every limit") in loop.filter.interventions.read()
+    assert loop.filter.limiter.gaps(loop.joints[:6].copy()).min() > 0
+
+
+def test_an_arm_that_was_moved_by_hand_is_taken_up_where_it_is_with_its_grip_kept(lab):
+    loop = Loop(lab)
+    loop.filter.opening_m, moved = 0.02, loop.home + JOINT1 * 0.5
+    moved[-1] = 0.04  # something is between the fingers
+    loop.filter.on_joints(loop.now_s, np.append(loop.home[:-1], 0.04))
+    loop.filter.on_arm(loop.now_s, "emergency stop")
+    loop.filter.on_joints(loop.now_s, moved)
+    assert loop.filter.step(loop.now_s + DT) == pytest.approx([*moved[:-1], 0.02])
+    loop.filter.on_arm(loop.now_s, "")
+    assert loop.filter.stopped_because == "emergency stop"
+    loop.filter.resume(loop.now_s)
+    assert loop.filter.step(loop.now_s + 2 * DT) == pytest.approx([*moved[:-1], 0.02])
+
+
+def test_the_arms_own_gate(lab):
+    gate, home = CommandGate(lab.robot, max_jump_rad=0.05), np.array([*lab.rig.arm.home_rad, 0.0])
+    assert [gate.is_timely(5.0, age_s) for age_s in (0.01, 0.2, -0.2)] == [True, False, False]
+    assert [gate.lost_the_filter(now_s) for now_s in (5.5, 6.5)] == [False, True]
+    assert gate.objection(home + JOINT1 * 0.01, home) == ""
+    assert "far" in gate.objection(home + JOINT1 * 0.1, home)
+    past = home + JOINT1 * 6.4
+    assert gate.objection(past - JOINT1 * 0.03, past) == ""
+    assert "limit" in gate.objection(past + JOINT1 * 0.03, past)

@@ -111,6 +111,31 @@ def test_one_bad_take_is_named_and_the_rest_are_listed(tmp_path, lab):
     assert "needs a newer RoboStage" in result.stderr
 
 
+def test_recovery_keeps_what_lies_beyond_damage(tmp_path, lab):
+    recording = Recording(Store(tmp_path), lab)
+    recording.add_topic("/count", "std_msgs/msg/String", [])
+    for _ in range(5):
+        recording.write("/count", msg.serialise(msg.String(os.urandom(30_000).hex())))
+        time.sleep(0.15)
+    recording.close()
+    take, mcap = recording.take, recording.take.bag / "bag_0.mcap"
+    take.save(take.record().model_copy(update={"status": "recording"}))
+    (take.bag / "metadata.yaml").unlink()
+    damaged = bytearray(mcap.read_bytes())
+    damaged[45_000:46_000] = bytes(1000)
+    mcap.write_bytes(damaged)
+    (row,) = list_takes(tmp_path)
+    unread = (take.bag / "unread.bin").read_bytes()
+    assert (row["status"], "unread.bin" in row["findings"][0]["message"]) == ("recovered", True)
+    assert mcap.read_bytes()[: len(damaged) - len(unread)] + unread == damaged
+
+
+def test_a_damaged_counter_costs_no_take(tmp_path, lab):
+    record(tmp_path, lab)
+    (tmp_path / ".last_take_number").write_text("")
+    assert record(tmp_path, lab).path.name.startswith("000002")
+
+
 def test_too_little_disk_refuses_a_take_and_leaves_nothing(tmp_path):
     lab = load_lab(write_rig(tmp_path, recording={"reserve_gb": 1e6}))
     with pytest.raises(RefusedError, match="too little disk"):

@@ -58,7 +58,7 @@ def reclutch_drift_m(lab: Lab) -> float:
     world.model.body_gravcomp[:] = 0
     world.advance(1.0)
     safety.resume(0.0)
-    before_m = None
+    before_m = np.zeros(3)
     for step in range((_CLUTCHES + 1) * 100):
         now_s, clutch = step / RATE_HZ, step > 100 and 20 <= step % 100 < 70
         if step == 100:

@@ -47,6 +47,7 @@ class Stand:
         if not self.client.wait(lambda: self.safety.age_s < 0.05 and self.client.take["ready"] == "true", 120):
             raise self.graph.failure("the graph is not ready")
         self.client.call("/safety/resume")
+        self.processes = {name: node_process(self.graph, name) for name in ("teleop", "safety_filter")}
         self.pause(0.2)
 
 
@@ -121,8 +122,8 @@ FAULTS: dict[str, tuple[str, Callable[[Stand], object]]] = {
     "lost tracking": ("hand", lambda s: setattr(s.hand, "silent", True)),
     "frozen tracking": ("hand", lambda s: setattr(s.hand, "frozen_at_ns", time.time_ns())),
     "pose jump": ("hand", lambda s: setattr(s.hand, "position_m", s.hand.position_m + 20 * s.hand.velocity_m_s)),
-    "teleop killed": ("hand", lambda s: node_process(s.graph, "teleop").kill()),
-    "filter killed": ("policy", lambda s: node_process(s.graph, "safety_filter").kill()),
+    "teleop killed": ("hand", lambda s: s.processes["teleop"].kill()),
+    "filter killed": ("policy", lambda s: s.processes["safety_filter"].kill()),
 }
 """Who is driving the arm, and what then goes wrong."""
 

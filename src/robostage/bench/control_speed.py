@@ -65,8 +65,8 @@ def _ours(lab: Lab, targets: list[Floats]) -> float:
 def _minks(lab: Lab, targets: list[Floats]) -> float:
     model, joints = judging_model(lab), [joint.name for joint in lab.robot.arm_joints]
     configuration, start = mink.Configuration(model), np.zeros(model.nq)
-    for name, limits, angle in zip(joints, joint_limits(lab.rig, lab.robot), lab.rig.arm.home_rad, strict=True):
-        model.joint(name).range, start[model.joint(name).qposadr] = limits, angle
+    for name, span, angle in zip(joints, joint_limits(lab.rig, lab.robot), lab.rig.arm.home_rad, strict=True):
+        model.joint(name).range, start[model.joint(name).qposadr] = span, angle
     configuration.update(start)
     limits = [
         mink.ConfigurationLimit(model),

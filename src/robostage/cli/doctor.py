@@ -56,7 +56,7 @@ def _checks(lab: Lab, out: Path) -> Iterator[tuple[str, Callable[[], str]]]:
     if not rig.simulated:
         yield "arm calibration", partial(_kinematics, lab)
         yield "camera calibration", partial(_camera_poses, lab)
-        for driver in sorted({device.driver for device in [*rig.cameras, *([rig.light] if rig.light else [])]}):
+        for driver in sorted({*(camera.driver for camera in rig.cameras), *([rig.light.driver] if rig.light else [])}):
             yield driver, partial(_no_driver, driver)
     yield "disk", partial(_disk, lab, out)
 

@@ -40,7 +40,7 @@ def chain_of(lab: Lab) -> Chain:
 @compiled
 def forward(chain: Chain, q: Floats) -> Floats:
     """world_from_frame for every frame. Values of `q` past the last joint, such as the gripper's, are ignored."""
-    joints = len(chain.slides)
+    joints, fixed = len(chain.slides), chain.previous_from_next
     frames = np.zeros((joints + 2, 4, 4))
     for row in range(4):
         frames[0, row, row] = 1.0
@@ -48,15 +48,15 @@ def forward(chain: Chain, q: Floats) -> Floats:
         turn = q[i] if i < joints and not chain.slides[i] else 0.0
         slide = q[i] if i < joints and chain.slides[i] else 0.0
         cos, sin = math.cos(turn), math.sin(turn)
-        frame = frames[i + 1]
-        frame[3, 3] = 1.0
+        frames[i + 1, 3, 3] = 1.0
         for row in range(3):
-            for column in range(4):
-                for k in range(4):
-                    frame[row, column] += frames[i, row, k] * chain.previous_from_next[i, k, column]
-            x, y = frame[row, 0], frame[row, 1]
-            frame[row, 0], frame[row, 1] = cos * x + sin * y, cos * y - sin * x
-            frame[row, 3] += slide * frame[row, 2]
+            a, b, c = frames[i, row, 0], frames[i, row, 1], frames[i, row, 2]
+            x = a * fixed[i, 0, 0] + b * fixed[i, 1, 0] + c * fixed[i, 2, 0]
+            y = a * fixed[i, 0, 1] + b * fixed[i, 1, 1] + c * fixed[i, 2, 1]
+            z = a * fixed[i, 0, 2] + b * fixed[i, 1, 2] + c * fixed[i, 2, 2]
+            origin = a * fixed[i, 0, 3] + b * fixed[i, 1, 3] + c * fixed[i, 2, 3] + frames[i, row, 3]
+            frames[i + 1, row, 0], frames[i + 1, row, 1] = cos * x + sin * y, cos * y - sin * x
+            frames[i + 1, row, 2], frames[i + 1, row, 3] = z, origin + slide * z
     return frames
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from robostage.control import distances
 from robostage.control.chain import Chain, forward
 from robostage.control.compiled import compiled, compiled_inner
-from robostage.control.distances import Contact, dot, minus, point
+from robostage.control.distances import Contact, Point, dot, minus, point
 from robostage.geometry.arrays import Floats, Ints
 
 JOINT, PLANE, CAPSULE, BOX = range(4)
@@ -20,7 +20,7 @@ class Model(NamedTuple):
     frame: Ints
     """Of each capsule."""
     capsules: Floats
-    """Two ends in that frame, and a radius."""
+    """Two ends in that frame, the radius, and that of a ball around the first end that holds the whole capsule."""
     fence_m: Floats
     """Rows: min and max."""
     box_from_world: Floats
@@ -29,56 +29,50 @@ class Model(NamedTuple):
     """For each frame and joint, the most that a shape on the frame can move per unit of the joint."""
 
 
-@compiled
-def capsules_in_world(model: Model, frames: Floats) -> Floats:
-    """Two ends, the radius, and the radius of a ball around the first end that holds the whole capsule."""
-    placed = np.empty((len(model.frame), 8))
-    for i in range(len(placed)):
-        frame, own = frames[model.frame[i]], model.capsules[i]
-        a, b = distances.transformed(frame, point(own)), distances.transformed(frame, point(own[3:]))
-        for axis in range(3):
-            placed[i, axis], placed[i, 3 + axis] = a[axis], b[axis]
-        placed[i, 6], placed[i, 7] = own[6], own[6] + math.sqrt(dot(minus(a, b), minus(a, b)))
-    return placed
+@compiled_inner
+def _end(model: Model, frames: Floats, capsule: int, end: int) -> Point:
+    return distances.transformed(frames[model.frame[capsule]], point(model.capsules[capsule, 3 * end :]))
 
 
 @compiled_inner
-def _contact(model: Model, placed: Floats, row: int) -> Contact:
+def _contact(model: Model, frames: Floats, row: int) -> Contact:
     kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
-    a, b = point(placed[i]), point(placed[i, 3:])
-    if kind == CAPSULE:
-        distance, at, away = distances.segment_to_segment(a, b, point(placed[j]), point(placed[j, 3:]))
-        return distance - placed[i, 6] - placed[j, 6], at, away
+    a, radius_m = _end(model, frames, i, 0), model.capsules[i, 6]
+    if kind == PLANE:
+        axis, sign = j >> 1, 1.0 - 2.0 * (j & 1)
+        away = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
+        return dot(a, away) - sign * model.fence_m[j & 1, axis] - radius_m, a, away
+    b = _end(model, frames, i, 1)
     if kind == BOX:
         distance, at, away = distances.segment_to_box(a, b, model.box_from_world[j], point(model.box_half_m[j]))
-        return distance - placed[i, 6], at, away
-    axis, sign = j // 2, 1.0 - 2.0 * (j % 2)
-    away = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
-    return sign * (a[axis] - model.fence_m[j % 2, axis]) - placed[i, 6], a, away
+        return distance - radius_m, at, away
+    distance, at, away = distances.segment_to_segment(a, b, _end(model, frames, j, 0), _end(model, frames, j, 1))
+    return distance - radius_m - model.capsules[j, 6], at, away
 
 
 @compiled_inner
-def gap(chain: Chain, model: Model, q: Floats, placed: Floats, row: int, enough: float) -> float:
+def gap(chain: Chain, model: Model, q: Floats, frames: Floats, row: int, enough: float) -> float:
     """A gap that is wider than `enough` may be understated, though not to below that."""
     kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
     if kind == JOINT:
         return float(chain.upper[i] - q[i] if j else q[i] - chain.lower[i])
-    if kind == PLANE:
-        return float((1 - 2 * (j & 1)) * (placed[i, j >> 1] - model.fence_m[j & 1, j >> 1]) - placed[i, 6])
-    a = placed[i, 0], placed[i, 1], placed[i, 2]
-    if kind == CAPSULE:
-        apart = minus(a, (placed[j, 0], placed[j, 1], placed[j, 2]))
-        at_least = math.sqrt(dot(apart, apart)) - placed[i, 7] - placed[j, 7]
-    else:
-        at_least = distances.segment_to_box(a, a, model.box_from_world[j], point(model.box_half_m[j]))[0] - placed[i, 7]
-    return float(at_least) if at_least >= enough else _contact(model, placed, row)[0]
+    if kind != PLANE:
+        a = _end(model, frames, i, 0)
+        if kind == CAPSULE:
+            apart = minus(a, _end(model, frames, j, 0))
+            at_least = math.sqrt(dot(apart, apart)) - model.capsules[j, 7]
+        else:
+            at_least = distances.segment_to_box(a, a, model.box_from_world[j], point(model.box_half_m[j]))[0]
+        if at_least - model.capsules[i, 7] >= enough:
+            return float(at_least - model.capsules[i, 7])
+    return _contact(model, frames, row)[0]
 
 
 @compiled
 def gaps_at(chain: Chain, model: Model, q: Floats) -> Floats:
-    placed, gaps = capsules_in_world(model, forward(chain, q)), np.empty(len(model.rows))
+    frames, gaps = forward(chain, q), np.empty(len(model.rows))
     for row in range(len(gaps)):
-        gaps[row] = gap(chain, model, q, placed, row, math.inf)
+        gaps[row] = gap(chain, model, q, frames, row, math.inf)
     return gaps
 
 
@@ -100,13 +94,13 @@ def most_closing(model: Model, table: Floats, change: Floats, row: int) -> float
 
 
 @compiled_inner
-def write_gradient(chain: Chain, model: Model, frames: Floats, placed: Floats, row: int, gradient: Floats) -> None:
+def write_gradient(chain: Chain, model: Model, frames: Floats, row: int, gradient: Floats) -> None:
     """How fast the gap opens, per unit speed of each joint."""
     kind, i, j = model.rows[row, 0], model.rows[row, 1], model.rows[row, 2]
     for joint in range(len(gradient)):
         gradient[joint] = 1.0 - 2.0 * j if kind == JOINT and joint == i else 0.0
     if kind != JOINT:
-        _, at, away = _contact(model, placed, row)
+        _, at, away = _contact(model, frames, row)
         # Joints that carry both shapes don't change the gap between them.
         for joint in range(model.frame[j] if kind == CAPSULE else 0, model.frame[i]):
             frame = frames[joint + 1]
@@ -132,11 +126,11 @@ def first_closed(
     while len(rows):
         for i in range(len(q)):
             q[i] = start[i] + change[i] * share
-        placed, soonest = capsules_in_world(model, forward(chain, q)), math.inf
+        frames, soonest = forward(chain, q), math.inf
         for n in range(len(rows)):
             if due[n] < share + step:
                 closing = most_closing(model, table, change, rows[n])
-                room = gap(chain, model, q, placed, rows[n], least[n] + closing * min(4 * step, 1.0)) - least[n]
+                room = gap(chain, model, q, frames, rows[n], least[n] + closing * min(4 * step, 1.0)) - least[n]
                 if room < 0:
                     return int(rows[n])
                 due[n] = share + room / max(closing, 1e-12)

@@ -1,18 +1,44 @@
 """numba, with its types kept."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numba
+from numba.experimental import structref
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
+_ItemsT = TypeVar("_ItemsT")
+# Of the fast-math flags, only those that leave NaN and infinity as they are.
+_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
 
 
 def compiled(function: _FunctionT) -> _FunctionT:
     """Compile on first use, and keep the result on disk. Division by zero gives infinity, as in NumPy."""
-    return cast(_FunctionT, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(_FunctionT, numba.njit(**_OPTIONS)(function))
 
 
 def compiled_inner(function: _FunctionT) -> _FunctionT:
     """For inner loops that allocate nothing. Counting references to their arrays would take most of their time."""
-    return cast(_FunctionT, numba.njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)(function))
+    return cast(_FunctionT, numba.njit(**_OPTIONS, _nrt=False, forceinline=True)(function))
+
+
+@structref.register
+class _BundleType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class Bundle(structref.StructRefProxy, Generic[_ItemsT]):  # type: ignore[misc]
+    """A tuple that compiled code takes as one pointer. Passing two dozen arrays one by one costs microseconds.
+
+    Only compiled code can read `items`. The arrays in it are shared with whoever made it.
+    """
+
+    items: _ItemsT
+
+
+structref.define_proxy(Bundle, _BundleType, ["items"])
+
+
+@compiled
+def bundle(items: _ItemsT) -> "Bundle[_ItemsT]":
+    return Bundle(items)

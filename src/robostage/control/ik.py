@@ -12,8 +12,8 @@ METRES_PER_RAD = 0.25
 """How an error of the tool's orientation weighs against one of its position."""
 _MAX_REACH_M = 0.06
 _MAX_MOVE_RAD = 0.3
-_ITERATIONS = 6
-_CONVERGED_M = 1e-6
+_ITERATIONS = 4
+_CONVERGED_M = 5e-6
 _LEAST_DAMPING_M2 = 1e-5
 
 
@@ -45,16 +45,17 @@ def _solve_damped(matrix: Floats, error: Floats, damping: float) -> Floats:
         system[i, i] = damping
         for row in range(6):
             system[i, count] += matrix[row, i] * error[row]
-            for j in range(count):
+            for j in range(i, count):  # it is symmetric, so the upper half will do
                 system[i, j] += matrix[row, i] * matrix[row, j]
     for pivot in range(count):
-        for i in range(count):
-            if i != pivot:
-                factor = system[i, pivot] / system[pivot, pivot]
-                for j in range(pivot, count + 1):
-                    system[i, j] -= factor * system[pivot, j]
+        for i in range(pivot + 1, count):
+            factor = system[pivot, i] / system[pivot, pivot]
+            for j in range(i, count + 1):
+                system[i, j] -= factor * system[pivot, j]
     x = np.empty(count)
-    for i in range(count):
+    for i in range(count - 1, -1, -1):
+        for j in range(i + 1, count):
+            system[i, count] -= system[i, j] * x[j]
         x[i] = system[i, count] / system[i, i]
     return x
 

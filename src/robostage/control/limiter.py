@@ -11,6 +11,7 @@ import numpy as np
 from robostage.control import servo_step
 from robostage.control.chain import chain_of
 from robostage.control.clearance import gaps_at
+from robostage.control.compiled import bundle
 from robostage.control.servo_step import AIMED_GAP, TAKEN, UNSOLVED, Limits
 from robostage.control.surroundings import model_of
 from robostage.geometry.arrays import Floats
@@ -31,41 +32,44 @@ class Limiter:
         speed = np.minimum([joint.max_speed for joint in lab.robot.arm_joints], arm.max_joint_speed_rad_s)
         self.limits = Limits(speed, arm.max_joint_acceleration_rad_s2, arm.max_tool_speed_m_s)
         slow_tool_m_s = min(arm.max_tool_speed_m_s, SLOW_TOOL_M_S)
-        self._slow_limits = Limits(np.minimum(speed, SLOW_JOINT_RAD_S), self.limits.acceleration, slow_tool_m_s)
+        slow_limits = Limits(np.minimum(speed, SLOW_JOINT_RAD_S), self.limits.acceleration, slow_tool_m_s)
         self._program = servo_step.empty_program(len(speed), len(self.gap_names))
-        self._state, self._wish = np.zeros((2, len(speed))), np.zeros(len(speed))
-        self.position, self.velocity = self._state
+        self._memory, self._wish = servo_step.empty_memory(len(speed), len(self.gap_names)), np.zeros(len(speed))
+        self.position, self.velocity, _ = self._memory.state
         """These change in place."""
         self.obstacle = ""
         """What held the last step back, if anything did."""
+        self._normal, self._slow = (
+            bundle((self.chain, self.model, limits, self._memory, self._program))
+            for limits in (self.limits, slow_limits)
+        )
         self.place(np.array(arm.home_rad))
         # Compile now, not in mid-motion.
-        self.step(self.position.copy(), 0.004)
-        servo_step.take(self.chain, self.model, self.limits, self._state, self._floors, self._program, speed * 0, 0.004)
+        self.step(self.position, 0.004)
+        servo_step.take(self._normal, np.zeros(len(speed)), 0.004)
         self.place(np.array(arm.home_rad))
 
     def place(self, position: Floats) -> None:
         """Start again, at rest. A boundary that is already crossed may not be crossed further."""
-        self.position[:], self.velocity[:] = position, 0
-        self._floors = np.minimum(self.gaps(self.position) - AIMED_GAP, 0.0)
+        self.position[:], self.velocity[:], self._memory.closes_at[:] = position, 0, 0
+        self._memory.floors[:] = np.minimum(self.gaps(self.position) - AIMED_GAP, 0.0)
 
     def gaps(self, position: Floats) -> Floats:
         return gaps_at(self.chain, self.model, position)
 
-    def step(self, wish: Floats, dt_s: float, slow: bool = False) -> None:
+    def step(self, wish: Floats | list[float], dt_s: float, slow: bool = False) -> None:
         """Values of `wish` past the last joint are ignored."""
-        program, limits = self._program, self._slow_limits if slow else self.limits
-        fixed = self.chain, self.model, limits, self._state, self._floors, program
-        # numba would compile anew, for seconds, on meeting another kind of array, such as a message's read-only one.
+        program, context = self._program, self._slow if slow else self._normal
+        # numba would compile anew, for seconds, on meeting another kind of array, such as a read-only one.
         self._wish[:] = wish[: len(self._wish)]
-        outcome, self.obstacle = servo_step.step(*fixed, self._wish, float(dt_s)), ""
+        outcome, self.obstacle = servo_step.step(context, self._wish, dt_s), ""
         if outcome == UNSOLVED:
-            count, used = len(self.position), program.used[0]
+            count, used = len(self.position), int(program.used[0])
             bounds = program.upper[: count + used], program.lower[: count + used]
             velocity, _, status, info = daqp.solve(program.hessian, program.linear, program.rows[:used], *bounds)
             if status == _SOLVED:
-                self.obstacle = self.gap_names[program.gap_of_row[np.abs(info["lam"][count:]).argmax()]]
-                outcome = servo_step.take(*fixed, velocity, float(dt_s))
+                self.obstacle = self.gap_names[program.gap_of_row[info["lam"][count:].argmin()]]
+                outcome = servo_step.take(context, velocity, dt_s)
             else:
                 self.obstacle = NO_SOLUTION
         if outcome != TAKEN:

@@ -132,6 +132,8 @@ class Move:
                 leg = end - start
                 length_rad = max(float(np.abs(leg).max()), 1e-9)
                 done = float((commanded - start) @ leg) / max(float(leg @ leg), 1e-18)
-                return start + leg * min(max(done + _LEAD_RAD / length_rad, 0.0), 1.0)
+                # Near an obstacle the filter may slide the arm off the line. It comes back before it goes on.
+                astray_rad = float(np.abs(start + leg * done - commanded).max())
+                return start + leg * min(max(done + max(_LEAD_RAD - astray_rad, 0.0) / length_rad, 0.0), 1.0)
             del self._legs[0]
         return None

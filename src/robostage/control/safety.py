@@ -1,6 +1,7 @@
 """The one road to the arm: decides whose wish is followed, and when the arm holds."""
 
 import math
+import operator
 from collections import Counter
 
 import numpy as np
@@ -49,7 +50,7 @@ class SafetyFilter:
             self.limiter.place(measured[:-1])
             self.opening_m = float(measured[-1]) if self.opening_m is None else self.opening_m
         self._measured, self._measured_s = measured, measured_s
-        self._lag_rad = max(map(abs, (measured[:-1] - self.limiter.position).tolist()))
+        self._lag_rad = max(map(abs, map(operator.sub, measured.tolist(), self.limiter.position.tolist())))
 
     def on_arm(self, now_s: float, problem: str) -> None:
         """Why the arm's driver is not taking commands, or nothing if it is."""
@@ -124,25 +125,26 @@ class SafetyFilter:
         command[:-1], command[-1] = self.limiter.position, self.opening_m
         return command
 
-    def _follow(self, now_s: float, target: Floats, opening_m: float, dt_s: float) -> None:
+    def _follow(self, now_s: float, target: list[float], opening_m: float, dt_s: float) -> None:
         self.limiter.step(target, dt_s, slow=self.source == "program" and self._programs_need_button)
         if obstacle := self.limiter.obstacle:
             self.interventions.note(now_s, "hold" if obstacle == NO_SOLUTION else "boundary", obstacle)
-        if not math.isnan(wished_m := float(target[-1])):
+        if not math.isnan(wished_m := target[-1]):
             wished_m, most_m = (
                 min(max(wished_m, self._gripper.lower), self._gripper.upper),
                 self._gripper.max_speed * dt_s,
             )
             self.opening_m = min(max(wished_m, opening_m - most_m), opening_m + most_m)
 
-    def _choose(self, now_s: float, measured: Floats) -> Floats | None:
+    def _choose(self, now_s: float, measured: Floats) -> list[float] | None:
         engaged, self.source, self.holding_because = self.source, None, ""
         if self.stopped_because:
             return None
         live = [source for source, track in self._tracks.items() if track.is_live(now_s)]
-        if "program" not in live:
-            self.overridden.discard("program")
-        live = [source for source in live if source not in self.overridden]
+        if self.overridden:
+            if "program" not in live:
+                self.overridden.discard("program")
+            live = [source for source in live if source not in self.overridden]
         for source in live[1:]:
             self.overridden.add(source)
             self.interventions.note(now_s, "override", f"{live[0]} overrode {source}")
@@ -152,7 +154,7 @@ class SafetyFilter:
             self.holding_because = "joint states are stale"
         elif target is None:
             self.holding_because = f"the {engaged} wish went stale" if engaged else ""
-        elif source != engaged and np.abs(target - measured)[:-1].max() > ENGAGE_RAD:
+        elif source != engaged and np.abs(measured - target)[:-1].max() > ENGAGE_RAD:
             self.holding_because = f"the {source} wish must first come within {ENGAGE_RAD} rad of the arm"
         elif source == "program" and self._programs_need_button and now_s - self._button_s > STALE_S:
             self.holding_because = NEEDS_BUTTON

@@ -8,14 +8,13 @@ import numpy as np
 from robostage.control.chain import Chain, forward, tool_jacobian
 from robostage.control.clearance import (
     Model,
-    capsules_in_world,
     first_closed,
     gap,
     most_closing,
     sweeps,
     write_gradient,
 )
-from robostage.control.compiled import compiled, compiled_inner
+from robostage.control.compiled import Bundle, compiled, compiled_inner
 from robostage.control.ik import METRES_PER_RAD
 from robostage.geometry.arrays import Floats, Ints
 
@@ -53,6 +52,26 @@ class Program(NamedTuple):
     """How much of `rows`, and of `near`."""
 
 
+class Memory(NamedTuple):
+    """What one step leaves for the next. It changes in place."""
+
+    state: Floats
+    """Rows: position, velocity, and the position at the last call of `step`."""
+    floors: Floats
+    """How far below zero each gap may be, because it already was."""
+    odometer: Floats
+    """One number: the most that any gap can have changed, summed over all steps."""
+    closes_at: Floats
+    """For each gap, the odometer's earliest reading at which it can be down to the aimed gap."""
+
+
+Context = Bundle[tuple[Chain, Model, Limits, Memory, Program]]
+
+
+def empty_memory(joints: int, gaps: int) -> Memory:
+    return Memory(np.zeros((3, joints)), np.zeros(gaps), np.zeros(1), np.zeros(gaps))
+
+
 def empty_program(joints: int, gaps: int) -> Program:
     floats = (np.zeros(shape) for shape in [(joints, joints), joints, (gaps, joints), joints + gaps, joints + gaps])
     return Program._make([*floats, *(np.zeros(size, np.int64) for size in (gaps, gaps, 2))])
@@ -79,6 +98,18 @@ def _tool_speed_m_s(tool: Floats, velocity: Floats) -> float:
     return math.sqrt(_dot(tool[0], velocity) ** 2 + _dot(tool[1], velocity) ** 2 + _dot(tool[2], velocity) ** 2)
 
 
+@compiled_inner
+def _most_change(model: Model, a: Floats, b: Floats) -> float:
+    """Of any gap, between two positions."""
+    total = largest = 0.0
+    for joint in range(len(a)):
+        reach_m = 0.0
+        for frame in range(joint + 1, len(a) + 1):
+            reach_m = max(reach_m, model.reach_m[frame, joint])
+        total, largest = total + reach_m * abs(a[joint] - b[joint]), max(largest, abs(a[joint] - b[joint]))
+    return max(total, largest)
+
+
 @compiled
 def _aim(limits: Limits, tool: Floats, q: Floats, velocity: Floats, wish: Floats, dt_s: float) -> Floats:
     """Straight for the wish, as fast as the speed and acceleration limits allow without overshooting it."""
@@ -101,23 +132,16 @@ def _aim(limits: Limits, tool: Floats, q: Floats, velocity: Floats, wish: Floats
 
 
 @compiled
-def step(
-    chain: Chain,
-    model: Model,
-    limits: Limits,
-    state: Floats,
-    floors: Floats,
-    program: Program,
-    wish: Floats,
-    dt_s: float,
-) -> int:
+def step(context: Context, wish: Floats, dt_s: float) -> int:
     """Head straight for the wish, and answer as `take` does. If a gap is in the way, fill in `program`: UNSOLVED.
 
-    `state` is position and velocity. The floor of each crossed boundary rises behind an arm that retreats from it.
+    The floor of each crossed boundary rises behind an arm that retreats from it.
     """
+    chain, model, limits, memory, program = context.items
+    state, floors, odometer, closes_at = memory
     q, velocity, count = state[0], state[1], state.shape[1]
     frames = forward(chain, q)
-    tool, placed = tool_jacobian(chain, frames), capsules_in_world(model, frames)
+    tool = tool_jacobian(chain, frames)
     aim = _aim(limits, tool, q, velocity, wish, dt_s)
     # Twice the time that the braking path is worth, so that braking always satisfies the next step's rows.
     horizon_s = _braking_s(limits, velocity) + _APPROACH_S + dt_s
@@ -128,15 +152,21 @@ def step(
         travel[i] = max(-lower[i], upper[i]) * horizon_s
     table, gradient = sweeps(model, travel), np.empty(count)
     used, nearby, aim_is_feasible = 0, 0, True
+    odometer[0] += _most_change(model, q, state[2])
+    for i in range(count):
+        state[2, i], gradient[i] = q[i], 0.0
+    out_of_reach = odometer[0] + _most_change(model, travel, gradient)
     for row in range(len(floors)):
+        if closes_at[row] > out_of_reach:
+            continue
         closing = most_closing(model, table, travel, row)
-        room = gap(chain, model, q, placed, row, closing + AIMED_GAP) - AIMED_GAP
-        floors[row] = min(0.0, max(floors[row], room))
+        room = gap(chain, model, q, frames, row, closing + AIMED_GAP) - AIMED_GAP
+        floors[row], closes_at[row] = min(0.0, max(floors[row], room)), odometer[0] + room
         room -= floors[row]
         if room < closing:
             program.near[nearby] = row
             nearby += 1
-            write_gradient(chain, model, frames, placed, row, gradient)
+            write_gradient(chain, model, frames, row, gradient)
             fastest_closing = most_opening = 0.0
             for i in range(count):
                 program.rows[used, i] = gradient[i]
@@ -149,7 +179,7 @@ def step(
                 used += 1
     program.used[0], program.used[1] = used, nearby
     if aim_is_feasible:
-        return take(chain, model, limits, state, floors, program, aim, dt_s)
+        return take(context, aim, dt_s)
     # Nearness is measured at the tool, so that the tool slides along a boundary and keeps its orientation.
     for i in range(count):
         for j in range(count):
@@ -161,17 +191,10 @@ def step(
 
 
 @compiled
-def take(
-    chain: Chain,
-    model: Model,
-    limits: Limits,
-    state: Floats,
-    floors: Floats,
-    program: Program,
-    velocity: Floats,
-    dt_s: float,
-) -> int:
+def take(context: Context, velocity: Floats, dt_s: float) -> int:
     """Take a step at this velocity if it and the braking after it are safe: TAKEN, TOO_FAST, or the gap that closes."""
+    chain, model, limits, memory, program = context.items
+    state, floors = memory.state, memory.floors
     count, near = len(velocity), program.near[: program.used[1]]
     after, braking, ahead, least = np.empty(count), np.empty(count), np.empty(count), np.empty(len(near))
     for i in range(count):
@@ -180,12 +203,18 @@ def take(
     for i in range(count):
         after[i], braking[i] = state[0, i] + velocity[i] * dt_s, velocity[i] * braking_s / 2
     # The tool can speed up while the joints slow down, if the arm is unfolding.
+    turn_rad = 0.0
+    for i in range(count):
+        turn_rad, ahead[i] = turn_rad + abs(braking[i]), 0.0
+    most_gain_m_s = 2 * turn_rad * _most_change(model, velocity, ahead)
     for share in _TOOL_SPEED_CHECKS:
         for i in range(count):
             ahead[i] = after[i] + share * braking[i]
         tool_speed_m_s = _tool_speed_m_s(tool_jacobian(chain, forward(chain, ahead)), velocity) * math.sqrt(1 - share)
         if not tool_speed_m_s <= limits.tool_speed_m_s:  # nor is a NaN
             return TOO_FAST
+        if tool_speed_m_s + most_gain_m_s <= limits.tool_speed_m_s:
+            break
     for n in range(len(near)):
         least[n] = floors[near[n]] + _LEAST_GAP
     closed = first_closed(chain, model, after, braking, _SAMPLE_RAD, near, least)

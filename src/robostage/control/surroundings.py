@@ -123,7 +123,10 @@ def _swept(shape: Shape, start: Floats, end: Floats) -> Shape:
 
 
 def _capsule(shape: Shape, a: Floats, b: Floats, radius_m: float) -> Floats:
-    return np.array([*(shape.link_from_shape @ (*a, 1))[:3], *(shape.link_from_shape @ (*b, 1))[:3], radius_m])
+    holding_m = radius_m + np.linalg.norm(b - a)
+    return np.array(
+        [*(shape.link_from_shape @ (*a, 1))[:3], *(shape.link_from_shape @ (*b, 1))[:3], radius_m, holding_m]
+    )
 
 
 def _cover(shape: Shape) -> list[Floats]:

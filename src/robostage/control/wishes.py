@@ -1,16 +1,14 @@
 """One source's wishes: checks each, and turns the stream into a target for any instant."""
 
 import bisect
-import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from robostage.geometry.arrays import Floats
 
-STALE_S = 0.08
+STALE_S = 0.075
 MAX_POINTS = 2000
 _MAX_AGE_S = 0.1
 _MAX_EARLY_S = 0.05
@@ -40,7 +38,7 @@ class Track:
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = list(joint_names)
         self._times_s: list[float] = []
-        self._points: list[Floats] = []
+        self._points: list[list[float]] = []  # lists, which at this size are quicker than arrays
         self._heard_s = self._expires_s = -math.inf
         self._in_a_row = 0
 
@@ -55,7 +53,7 @@ class Track:
             first = bisect.bisect(times_s, arrive_s)
             times_s, points = (times_s[first:], points[first:]) if first < len(points) else ([arrive_s], points[-1:])
             if math.isnan(current[-1]):
-                current = np.append(current[:-1], points[0][-1])
+                current = [*current[:-1], points[0][-1]]
             times_s, points = [now_s, *times_s], [current, *points]
         # A source that streams has died if it pauses, however far ahead its last chunk reaches.
         self._in_a_row = self._in_a_row + 1 if since_s < _STREAM_PERIOD_S else 0
@@ -65,7 +63,7 @@ class Track:
     def is_live(self, now_s: float) -> bool:
         return now_s <= self._expires_s
 
-    def target(self, now_s: float) -> Floats | None:
+    def target(self, now_s: float) -> list[float] | None:
         """None once the source has gone quiet. The gripper is NaN if the source leaves it alone."""
         if not self.is_live(now_s):
             return None
@@ -73,29 +71,28 @@ class Track:
         if after in (0, len(self._times_s)):
             return self._points[max(after - 1, 0)]
         share = (now_s - self._times_s[after - 1]) / (self._times_s[after] - self._times_s[after - 1])
-        return self._points[after - 1] + share * (self._points[after] - self._points[after - 1])
+        return [a + share * (b - a) for a, b in zip(self._points[after - 1], self._points[after], strict=True)]
 
     def clear(self) -> None:
         self._expires_s, self._in_a_row = -math.inf, 0
 
-    def _checked_points(self, wish: Wish) -> list[Floats]:
+    def _checked_points(self, wish: Wish) -> list[list[float]]:
         columns = None if wish.names == self._joint_names else self._columns(wish.names)
         if len(wish.points) > MAX_POINTS:
             raise BadWishError(f"it has over {MAX_POINTS} points")
-        if any(later <= earlier for earlier, later in itertools.pairwise(wish.times_s)):
+        if any(map(operator.le, wish.times_s[1:], wish.times_s)):
             raise BadWishError("its points are not in order of time")
         if wish.age_s < -_MAX_EARLY_S:
             raise BadWishError("its stamp is in the future")
         if wish.age_s - wish.times_s[-1] > _MAX_AGE_S:
             raise BadWishError("its stamp is old. Stamp each wish with the present time")
-        for point in wish.points:
+        points: list[list[float]] = [point.tolist() for point in wish.points]
+        for point in points:
             if len(point) != len(wish.names):
                 raise BadWishError("a point lacks a position for each name")
-            if not sum(map(abs, point.tolist())) < _MAX_MAGNITUDE:
+            if not sum(map(abs, point)) < _MAX_MAGNITUDE:
                 raise BadWishError("a position is not finite, or is absurdly large")
-        if columns is None:
-            return list(wish.points)
-        return list(np.column_stack([np.array(wish.points), np.full(len(wish.points), np.nan)])[:, columns])
+        return points if columns is None else [[(*point, math.nan)[column] for column in columns] for point in points]
 
     def _columns(self, names: Sequence[str]) -> list[int]:
         """Where each joint is among `names`. A missing gripper is one past the end."""

@@ -1,9 +1,9 @@
 """One connection to an xArm's control box through the vendor's SDK, with the SDK's traps closed."""
 
 import contextlib
+import io
 import logging
 import socket
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ def _connect(address: str, port: int) -> Any:
     extras.require("xarm")
     default_timeout_s = socket.getdefaulttimeout()
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # the SDK prints, and standard output may be JSON
+        with contextlib.redirect_stdout(io.StringIO()):  # the SDK prints, and standard output may be JSON
             from xarm.core.config.x_config import XCONF
             from xarm.core.utils import log
             from xarm.wrapper import XArmAPI

@@ -99,6 +99,7 @@ class ArmNode(RigNode):
             "process": str(os.getpid()),
             "commanded": str(self._commanded).lower(),
             "gripper_target_m": "" if target is None else f"{target[-1]:.4f}",
+            "command_publishers": str(self._commands.get_publisher_count()),
             "late_commands": str(self._gate.dropped),
         }
         level = (

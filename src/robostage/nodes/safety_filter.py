@@ -107,6 +107,8 @@ class SafetyFilterNode(RigNode):
         if not await until(lambda: not self._intruder(), _FORGETTING_S):
             raise RefusedError(f"{self._intruder()}. Stop that program first")
         if self._filter.stopped_because:
+            # The arm may still count an earlier process of this node.
+            await until(lambda: self._arm is not None and self._arm["command_publishers"] == "1", _FORGETTING_S)
             await until(lambda: self._filter.at_rest, 5.0)
             await self._awaiter.call(self._awaiter.services.trigger("/arm/resume"))
             if not await until(self._arm_is_ready, 2.0):
