@@ -1,5 +1,6 @@
 """Stand-ins for whoever sends commands to a running graph: an operator's hand, and a policy."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -40,12 +41,14 @@ class _Sender:
                 self._send()
 
     def __enter__(self) -> Self:
+        gc.disable()  # a full collection would pause the stream for long enough to count as lost
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._done.set()
         self._thread.join()
+        gc.enable()
 
 
 class Hand(_Sender):
