@@ -17,7 +17,8 @@ from robostage.bench.operator import Wisher, node_process
 from robostage.errors import RefusedError
 from robostage.messages import motion, topics
 from robostage.messages.health import NEEDS_BUTTON, health_of
-from robostage.nodes.peers import Status
+from robostage.nodes.control_box import SERVO_TARGETS
+from robostage.nodes.peers import Services, Status
 from robostage.nodes.twin_session import Demonstrator
 
 HOME = sim_rig()["arm"]["home_rad"]
@@ -112,6 +113,12 @@ def test_a_leader_arm_drives_it_and_each_fault_leaves_it_stopped_with_its_grip(e
         for topic in (topics.ARM_COMMAND, topics.JOINT_STATES):
             intruder = rig.client.publisher(topic)
             rig.comes_to(f"{topic.name} has a second publisher")
+            at_box, here = listen(rig.client, SERVO_TARGETS), rig.joints
+            make = motion.joint_point if topic == topics.ARM_COMMAND else motion.joint_state
+            for step in range(30):
+                intruder.send(make(time.time_ns(), NAMES, here + np.eye(7)[0] * (0.035 + 0.001 * step)))
+                pause(rig.client, 0.01)
+            assert all(abs(target.position[0] - here[0]) < 0.002 for target in at_box)
             intruder.close()
             stays_stopped_then_resumes("second publisher")
     rig.client.call("/take/stop")
@@ -229,8 +236,18 @@ def test_the_vive_runs_a_session(emulated, tmp_path):
     assert client.wait(lambda: list_takes(tmp_path / "takes")[0]["status"] == "discarded", 10)
 
 
-def test_on_the_twin_a_move_needs_no_button(capture):
+def test_on_the_twin_a_move_needs_no_button_and_a_stop_outlasts_an_earlier_resume(capture):
     rig = Watched(capture(teleop="none"))
+    services = Services(rig.client, ["/safety/resume", "/safety/stop"])
+    for _ in range(5):
+        rig.client.call("/safety/stop")
+        for service in ("/safety/resume", "/safety/stop"):
+            request = services.trigger(service)
+            assert rig.client.wait(lambda: request.done() or request.sent, 5)  # noqa: B023
+            time.sleep(0.002)
+        pause(rig.client, 0.4)
+        assert rig.safety["state"] == "stopped"
+    rig.client.call("/safety/resume")
     goal = np.add(HOME, [-0.8, 0.2, -0.2, 0, 0, 0])
     assert (rig.arm("move", *goal).stdout, rig.joints[:6]) == ("arrived\n", pytest.approx(goal, abs=2e-3))
     assert (rig.arm("home").returncode, rig.joints[:6]) == (0, pytest.approx(HOME, abs=2e-3))

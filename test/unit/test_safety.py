@@ -201,3 +201,34 @@ def test_the_arms_own_gate(lab):
     past = home + JOINT1 * 6.4
     assert gate.objection(past - JOINT1 * 0.03, past) == ""
     assert "limit" in gate.objection(past + JOINT1 * 0.03, past)
+
+
+def test_a_stop_leaves_a_lagging_arm_at_rest(lab):
+    loop = Loop(lab)
+    commands = [loop.home] * 25  # it follows 0.1 s late
+    for step in range(600):
+        loop.now_s += DT
+        loop.filter.on_joints(loop.now_s, commands[-25])
+        loop.wish(loop.home + JOINT1 * step * DT)
+        if step == 200:
+            loop.filter.stop(loop.now_s, "asked")
+        commands.append(loop.filter.step(loop.now_s))
+    assert np.diff(commands, axis=0)[:, 0].min() >= 0
+    assert np.ptp(commands[300:], axis=0).max() == 0
+
+
+def test_after_a_stall_of_its_own_it_starts_from_rest(lab):
+    loop = Loop(lab)
+    loop.run(0.5, teleop=1.0)
+    loop.now_s += 0.5
+    assert loop.run(0.1) == 0
+
+
+def test_a_leader_arm_that_engages_with_its_gripper_open_drops_nothing(lab):
+    loop = Loop(lab)
+    for wished_m, expected_m, pause_s in [(0.03, 0.03, 0.2), (0.085, 0.03, 0), (0.033, 0.03, 0), (0.085, 0.085, 0)]:
+        for _ in range(150):
+            loop.wish(np.append(loop.home[:-1], wished_m))
+            loop.run(DT)
+        assert loop.joints[-1] == pytest.approx(expected_m)
+        loop.run(pause_s)

@@ -136,6 +136,17 @@ def test_the_gripper_moves_only_while_clutched_and_a_slack_trigger_drops_nothing
         assert rig.joints[-1] == pytest.approx(opening_m)
 
 
+def test_squeezing_the_trigger_after_a_clutch_never_loosens_the_grip(lab):
+    rig = Rig(lab)
+    rig.move(seconds=1, trigger=0.65)
+    rig.move(clutch=False)
+    rig.path.clear()
+    for trigger in np.linspace(0, 0.8, 60):
+        rig.move(trigger=trigger)
+    assert np.diff(np.array(rig.path)[:, -1]).max() <= 0
+    assert rig.joints[-1] == pytest.approx(0.017)
+
+
 def test_one_gesture_aligns_the_room_to_the_robot(lab):
     rig = Rig(lab, room_is_world=False)
     assert (rig.move(), rig.teleop.problem) == (None, UNALIGNED)

@@ -193,6 +193,8 @@ def test_a_gripper_fault_stops_the_arm(driven, box):
     driven.ready()
     box.fail_gripper(11)
     until(lambda: "G11: Gripper Current Overlimit" in driven.arm.problem)
+    driven.arm.clear_fault()
+    box.fail_gripper(11)  # this time while the arm is stopped for another reason
     with pytest.raises(RefusedError, match="G11"):
         driven.arm.resume()
     driven.arm.clear_fault()
@@ -262,3 +264,9 @@ def test_the_doctor_says_what_the_example_rig_still_needs():
     assert "arm.address" in findings["arm"]["message"]
     assert "gen_kinematics_params" in findings["arm calibration"]["message"]
     assert "dslr00" in findings["camera calibration"]["message"]
+
+
+def test_a_box_that_never_answers_is_given_up_on(box, address, lab):
+    box.stall(4.0)
+    with pytest.raises(LinkError, match="no control box answers"):
+        XArmLink(address, lab.rig.arm.port)

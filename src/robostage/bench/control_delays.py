@@ -1,5 +1,7 @@
 """Delays through the real graph, from the controller to the emulated control box."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,7 +14,7 @@ from robostage.bench.row import Row
 from robostage.control.chain import chain_of, forward
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
-from robostage.jobs import priority
+from robostage.jobs import children, priority
 from robostage.messages import motion, topics
 from robostage.messages import types as msg
 from robostage.messages.motion import Buttons
@@ -30,6 +32,8 @@ _CRUISING = 0.97
 
 class Stand:
     """The emulated rig, with its three cameras streaming."""
+
+    chunking: subprocess.Popen[bytes]
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.client, self.lab = graph, graph.client, load_lab("emulated")
@@ -107,8 +111,10 @@ def _intrude(stand: Stand, topic: Topic[MessageT], message: Callable[[], Message
     outlet.close()
 
 
-def _old_state(stand: Stand) -> msg.JointState:
-    return motion.joint_state(1, stand.lab.robot.joint_names, np.zeros(7))
+def _false_state(stand: Stand) -> msg.JointState:
+    return motion.joint_state(
+        time.time_ns(), stand.lab.robot.joint_names, stand.commands[-1].points[0].positions + 0.04
+    )
 
 
 FAULTS: dict[str, tuple[str, Callable[[Stand], object]]] = {
@@ -117,12 +123,13 @@ FAULTS: dict[str, tuple[str, Callable[[Stand], object]]] = {
     "old stamps": ("policy", lambda s: setattr(s.policy, "age_s", 5.0)),
     "stop": ("policy", lambda s: s.client.call("/safety/stop")),
     "stale joint states": ("policy", lambda s: s.client.call("/control_box/mute")),
-    "second /joint_states": ("policy", lambda s: _intrude(s, topics.JOINT_STATES, partial(_old_state, s))),
+    "second /joint_states": ("policy", lambda s: _intrude(s, topics.JOINT_STATES, partial(_false_state, s))),
     "second /arm/command": ("policy", lambda s: _intrude(s, topics.ARM_COMMAND, lambda: s.commands[0])),
     "lost tracking": ("hand", lambda s: setattr(s.hand, "silent", True)),
-    "frozen tracking": ("hand", lambda s: setattr(s.hand, "frozen_at_ns", time.time_ns())),
+    "repeated stamps": ("hand", lambda s: setattr(s.hand, "frozen_at_ns", time.time_ns())),
     "pose jump": ("hand", lambda s: setattr(s.hand, "position_m", s.hand.position_m + 20 * s.hand.velocity_m_s)),
     "teleop killed": ("hand", lambda s: s.processes["teleop"].kill()),
+    "policy killed in mid-chunk": ("chunks", lambda s: s.chunking.kill()),
     "filter killed": ("policy", lambda s: s.processes["safety_filter"].kill()),
 }
 """Who is driving the arm, and what then goes wrong."""
@@ -139,6 +146,10 @@ def hold_ms(stand: Stand, fault: str) -> float:
         policy.wish = here
         stand.pause(0.1)
         policy.wish = here + np.eye(len(here))[0] * toward_middle
+    elif driver == "chunks":
+        command = [sys.executable, "-m", "robostage.bench.chunking_policy", str(stand.client.domain)]
+        stand.chunking = children.spawn([*command, str(2.0 * toward_middle)])
+        stand.client.wait(lambda: stand.safety["source"] == "policy", 30)
     else:
         hand.buttons = Buttons(clutch=True)
         stand.pause(0.1)
@@ -151,6 +162,8 @@ def hold_ms(stand: Stand, fault: str) -> float:
     delay_ms = (_braking_ns(stand, fault, toward_middle) - fault_ns) / 1e6
     policy.wish, policy.age_s, hand.frozen_at_ns = None, 0.0, None
     hand.buttons, hand.velocity_m_s, hand.silent = Buttons(), np.zeros(3), False
+    if driver == "chunks":
+        stand.chunking.wait()
     stand.pause(3.0 if "killed" in fault else 0.3)
     return max(delay_ms, 0.0)
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import sys
 import termios
 import time
@@ -78,6 +79,8 @@ def _move(goal_rad: list[float] | None, network: bool) -> None:
         if goal_rad is not None:
             client.set_parameters("planner", goal_rad=goal_rad or [float("nan")])
         number = client.call("/planner/home" if goal_rad is None else "/planner/move")
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, signal.default_int_handler)  # or the move would stay armed
         try:
             while not client.wait(
                 lambda: int(planner["move"] or 0) >= int(number) and planner["moving"] == "false", 0.01

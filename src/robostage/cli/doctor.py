@@ -89,7 +89,7 @@ def _arm(lab: Lab) -> str:
         if not error.lost:
             raise
         if lab.rig.arm.emulated:
-            raise _AdviceError("the emulator is not running. `robostage launch capture` starts it") from error
+            raise _AdviceError("the emulator is not running. Launching `capture` with this rig starts it") from error
         fix = "Check its power and cable, and that this machine has an address on its network"
         raise RefusedError(f"{error}. {fix}") from error
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from robostage.control.grip_pickup import GripPickup
 from robostage.control.interventions import Interventions
 from robostage.control.limiter import NO_SOLUTION, Limiter
 from robostage.control.wishes import STALE_S, BadWishError, Track, Wish
@@ -17,6 +18,7 @@ from robostage.rig.loader import Lab
 RATE_HZ = 250.0
 ENGAGE_RAD = 0.1
 _LONGEST_STEP_S = 2 / RATE_HZ  # time lost to a stall is never made up with a large step
+_HALTED_S = 0.04  # after this long with no command, the arm is standing at the last one
 _ARM_LOST_S = 1.0
 _MAX_LAG_RAD = 0.35
 _MOVED_RAD = 0.03
@@ -34,7 +36,7 @@ class SafetyFilter:
         self._measured: Floats | None = None
         self._measured_s = self._stepped_s = self._button_s = -math.inf
         self._lag_rad, self._grip_error_at_stop_m = 0.0, math.inf
-        self._arm_problem = ""
+        self._arm_problem, self._pickup = "", GripPickup(0.0)
         self.opening_m: float | None = None
         """The gripper's target. Set it before the first step to keep a grip that an earlier filter made."""
         self.stopped_because: str | None = "it has just started"
@@ -78,6 +80,10 @@ class SafetyFilter:
         self._tracks[source].clear()
         self.source = None if self.source == source else self.source
 
+    def is_playing_ahead(self, now_s: float, source: str) -> bool:
+        """Whether the source's last wish would outlast the source by more than a moment."""
+        return self._tracks[source].is_live(now_s + STALE_S)
+
     def stop(self, now_s: float, reason: str) -> None:
         """Brake, and stay out until `resume`."""
         if not self.stopped_because:
@@ -94,6 +100,11 @@ class SafetyFilter:
         self.overridden.discard("policy")
         self.interventions.note(now_s, "resume", "resumed")
 
+    @property
+    def arm_is_elsewhere(self) -> bool:
+        """Whether the driver must stop, so that commands can start again from where the arm is."""
+        return self._lag_rad > _MOVED_RAD
+
     def hears_arm(self, now_s: float) -> bool:
         return now_s - self._measured_s <= STALE_S
 
@@ -106,6 +117,8 @@ class SafetyFilter:
         if self._measured is None or self.opening_m is None:
             return None
         dt_s = min(max(now_s - self._stepped_s, 1e-6), _LONGEST_STEP_S)
+        if now_s - self._stepped_s > _HALTED_S:
+            self.limiter.velocity[:] = 0
         self._stepped_s, hears_arm = now_s, self.hears_arm(now_s)
         if now_s - self._measured_s > _ARM_LOST_S:
             self.stop(now_s, "the arm went silent")
@@ -116,7 +129,8 @@ class SafetyFilter:
             self.interventions.note(now_s, "hold", self.holding_because)
         if target is not None:
             self._follow(now_s, target, self.opening_m, dt_s)
-        elif self.stopped_because and hears_arm and self.at_rest and (self._arm_problem or self._lag_rad > _MOVED_RAD):
+        elif self._arm_problem and hears_arm and self.at_rest:
+            # The command may jump to where the arm is only while the driver is ignoring it.
             self.limiter.place(self._measured[:-1])
             self._lag_rad = 0.0
         else:
@@ -130,6 +144,7 @@ class SafetyFilter:
         if obstacle := self.limiter.obstacle:
             self.interventions.note(now_s, "hold" if obstacle == NO_SOLUTION else "boundary", obstacle)
         if not math.isnan(wished_m := target[-1]):
+            wished_m = self._pickup.opening_m(wished_m) if self.source == "teleop" else wished_m
             wished_m, most_m = (
                 min(max(wished_m, self._gripper.lower), self._gripper.upper),
                 self._gripper.max_speed * dt_s,
@@ -159,6 +174,8 @@ class SafetyFilter:
         elif source == "program" and self._programs_need_button and now_s - self._button_s > STALE_S:
             self.holding_because = NEEDS_BUTTON
         else:
+            if source != engaged:
+                self._pickup = GripPickup(self.opening_m or 0.0)
             self.source = source
             return target
         return None

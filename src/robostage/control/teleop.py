@@ -7,6 +7,7 @@ import numpy as np
 
 from robostage.control import ik
 from robostage.control.chain import chain_of, forward
+from robostage.control.grip_pickup import GripPickup
 from robostage.control.steadier import Steadier
 from robostage.control.wishes import STALE_S
 from robostage.geometry import poses
@@ -15,7 +16,6 @@ from robostage.messages.motion import Buttons
 from robostage.rig.loader import Lab
 
 UNALIGNED = "the controller is not aligned. Point it along the arm's x axis, and press its menu button"
-_TRIGGER_PICKUP_M = 0.005
 _STILL_M, _STILL_RAD = 0.001, 0.01
 _JUMP_M, _FASTEST_HAND_M_S = 0.03, 2.5
 _JUMP_RAD, _FASTEST_HAND_RAD_S = 0.25, 15.0
@@ -30,8 +30,8 @@ class _Hold:
     tool: Floats
     joints: Floats
     steadier: Steadier
+    pickup: GripPickup
     hand_has_moved: bool = False
-    trigger_has_gripper: bool = False
 
 
 class Teleop:
@@ -83,6 +83,7 @@ class Teleop:
     def on_pose(self, now_s: float, room_from_hand: Floats, room_is_world: bool = True) -> Floats | None:
         """The wish for this sample, or None while the clutch is out. The room is the tracking system's frame."""
         if not math.isfinite(room_from_hand.sum()):
+            self.let_go("tracking was lost")
             return None
         if self._buttons.clutch and (problem := self._fault(now_s, room_from_hand, room_is_world)):
             self.let_go(problem)
@@ -93,7 +94,8 @@ class Teleop:
             room_from_hand if room_is_world or self._world_from_room is None else self._world_from_room @ room_from_hand
         )
         if self._hold is None:
-            self._hold = _Hold(hand, forward(self._chain, self._commanded)[-1], self._commanded, Steadier(now_s, hand))
+            tool, pickup = forward(self._chain, self._commanded)[-1], GripPickup(self._commanded[-1])
+            self._hold = _Hold(hand, tool, self._commanded, Steadier(now_s, hand), pickup)
         hold, hand = self._hold, self._hold.steadier.add(now_s, hand)
         # Until the hand really moves, the arm doesn't, so that clutching again and again adds up to nothing.
         hold.hand_has_moved = hold.hand_has_moved or _is_further(hold.hand, hand, _STILL_M, _STILL_RAD)
@@ -105,10 +107,7 @@ class Teleop:
             wish = ik.toward(self._chain, self._commanded, world_from_target)
         else:
             wish = hold.joints.copy()
-        # After a clutch the trigger must first close as far as the gripper is, so that a slack one drops nothing.
-        opening_m = self._open_m * (1 - self._buttons.trigger)
-        hold.trigger_has_gripper |= opening_m <= hold.joints[-1] + _TRIGGER_PICKUP_M
-        wish[-1] = opening_m if hold.trigger_has_gripper else hold.joints[-1]
+        wish[-1] = hold.pickup.opening_m(self._open_m * (1 - self._buttons.trigger))
         return wish
 
     def _fault(self, now_s: float, room_from_hand: Floats, room_is_world: bool) -> str:

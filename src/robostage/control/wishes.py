@@ -9,11 +9,11 @@ from typing import NamedTuple
 from robostage.geometry.arrays import Floats
 
 STALE_S = 0.075
-MAX_POINTS = 2000
+MAX_POINTS = 500  # reading more would hold up a step
 _MAX_AGE_S = 0.1
 _MAX_EARLY_S = 0.05
 _MAX_MAGNITUDE = 100.0
-_STREAM_PERIOD_S = 0.05
+_STREAM_PERIOD_S = 0.06
 _STREAM_COUNT = 3
 
 

@@ -83,9 +83,8 @@ class XArm:
             if self._stream is not None:
                 return
             connection = self._connected()
+            connection.gripper.clear_gripper_fault()
             connection.arm.clear_fault()
-            if self._stopped_because.startswith("gripper"):
-                connection.gripper.clear_gripper_fault()
             self._fault, self._stopped_because = (
                 connection.arm.fault(),
                 "the arm is waiting to be resumed after a fault",

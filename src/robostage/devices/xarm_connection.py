@@ -74,7 +74,7 @@ class Connection:
     def _tend_gripper(self) -> None:
         sent, read_s = None, time.monotonic()
         while not self._closed.wait(_GRIPPER_PERIOD_S):
-            # An arm without power can't reach its gripper, and asking would raise a fault of its own.
+            # An emergency stop cuts the gripper's power, and asking it then may raise a fault of its own.
             if self.report is None or self.report.state not in POWERED_STATES:
                 continue
             try:

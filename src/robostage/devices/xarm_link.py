@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import socket
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from robostage.rig.arm import Payload
 EMULATOR_SERIAL = "XI1305EMULATED"
 GRIPPER_UNITS_PER_M = 10_000
 _SERVO_MODE = 1
+_ASK_VERSION = struct.pack(">HHHB", 1, 2, 1, 1)
 _PATIENT_S, _HASTY_S = 2.0, 0.25
 _NOT_READY = 9
 _GRIPPER_SPEED = 3000
@@ -47,6 +49,10 @@ def _connect(address: str, port: int) -> Any:
     extras.require("xarm")
     default_timeout_s = socket.getdefaulttimeout()
     try:
+        # Facing a box that accepts a connection and then says nothing, the SDK would keep asking for 200 s.
+        with socket.create_connection((address, port), timeout=1.0) as probe:
+            probe.sendall(_ASK_VERSION)
+            probe.recv(256)
         with contextlib.redirect_stdout(io.StringIO()):  # the SDK prints, and standard output may be JSON
             from xarm.core.config.x_config import XCONF
             from xarm.core.utils import log

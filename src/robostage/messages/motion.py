@@ -54,6 +54,11 @@ def pose_stamped(stamp_ns: int, frame: str, frame_from_body: Floats) -> msg.Pose
     return msg.PoseStamped(msg.header(stamp_ns, frame), msg.Pose(position, _quaternion(frame_from_body)))
 
 
+def no_pose(stamp_ns: int, frame: str) -> msg.PoseStamped:
+    """An all-zero quaternion says that tracking is lost, sooner than silence would."""
+    return msg.PoseStamped(msg.header(stamp_ns, frame), msg.Pose(msg.Point(0, 0, 0), msg.Quaternion(0, 0, 0, 0)))
+
+
 def pose_of(message: msg.PoseStamped) -> Floats:
     """Not a number unless the message holds a real pose."""
     p, q = message.pose.position, message.pose.orientation

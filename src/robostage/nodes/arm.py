@@ -35,6 +35,7 @@ class ArmNode(RigNode):
         self._arm = self._twin() if self.lab.rig.arm.driver == "twin" else self._xarm()
         self._gate = CommandGate(self.lab.robot, self._arm.max_jump_rad)
         self._commands = self.subscribe(topics.ARM_COMMAND, self._on_command, topics.NEWEST)
+        self.serve("/arm/stop", self._stop)
         self.serve("/arm/resume", self._resume)
         self.serve("/arm/clear_fault", self._clear_fault)
         self.every(0.1, self._watch)
@@ -44,7 +45,7 @@ class ArmNode(RigNode):
         from robostage.twin.arm import TwinArm
 
         physics = TwinPhysics(self)
-        arm = TwinArm(physics.world.target)
+        arm = TwinArm(physics.world)
         physics.run(8_000_000, arm.target_at, self._on_state)
         return arm
 
@@ -82,6 +83,10 @@ class ArmNode(RigNode):
     def _watch(self) -> None:
         if self._gate.lost_the_filter(time.monotonic()):
             self._arm.stop("the safety filter went silent")
+
+    def _stop(self) -> str:
+        self._arm.stop("the arm is waiting to be resumed")
+        return "stopped"
 
     def _resume(self) -> str:
         self._arm.resume()

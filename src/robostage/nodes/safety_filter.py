@@ -11,6 +11,7 @@ from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, diagnostics, health_of
 from robostage.nodes.awaiting import Awaiter
 from robostage.nodes.base import RigNode
+from robostage.nodes.publisher_watch import PublisherWatch
 
 _FORGETTING_S = 6.0  # for DDS to notice that a killed publisher has gone
 
@@ -34,15 +35,16 @@ class SafetyFilterNode(RigNode):
         self._command = self.publisher(topics.ARM_COMMAND)
         self._events = self.publisher(topics.SAFETY_EVENTS)
         self.subscribe(topics.ARM_STATUS, lambda message: self._on_arm(health_of(message)))
-        self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
+        self._joints = self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
         self.subscribe(topics.MOVE_BUTTON, self._on_button, topics.NEWEST)
         self._wishes = {
             source: self.subscribe(topic, partial(self._on_wish, source), topics.NEWEST)
             for source, topic in topics.WISHES.items()
         }
-        self._awaiter = Awaiter(self, ["/arm/resume"])
+        self._watches = {source: PublisherWatch(self, topic.name) for source, topic in topics.WISHES.items()}
+        self._awaiter = Awaiter(self, ["/arm/stop", "/arm/resume"])
         self.serve("/safety/stop", self._stop)
-        self._awaiter.serve("/safety/resume", self._resume)
+        self._awaiter.serve("/safety/resume", lambda: self._resume(self._stops_asked))
         self.every(1 / RATE_HZ, self._step)
         self.every(0.02, self._watch_publishers)
 
@@ -60,7 +62,9 @@ class SafetyFilterNode(RigNode):
     def _on_joints(self, message: msg.JointState) -> None:
         now_s, age_s = time.monotonic(), _age_s(message.header)
         measured = motion.in_order(message.name, message.position, self._names)
-        if measured is None or abs(age_s) > 1:
+        if self._joints.get_publisher_count() > 1:  # there is no telling whose this is
+            self._filter.stop(now_s, f"{topics.JOINT_STATES.name} has a second publisher")
+        elif measured is None or abs(age_s) > 1:
             self._filter.reject(now_s, "joints", "a joint state is incomplete, not finite, or not of the present")
         elif self._arm is not None:
             self._filter.on_joints(now_s - max(age_s, 0.0), measured)
@@ -94,23 +98,32 @@ class SafetyFilterNode(RigNode):
     def _watch_publishers(self) -> None:
         if intruder := self._intruder():
             self._filter.stop(time.monotonic(), intruder)
-        if (source := self._filter.source) and not self._wishes[source].get_publisher_count():
-            self._filter.release(source)  # what is left of its last chunk goes with it
+        for source, watch in self._watches.items():
+            if self._filter.is_playing_ahead(time.monotonic(), source) and (
+                watch.one_has_died() or not self._wishes[source].get_publisher_count()
+            ):
+                self._filter.release(source)
+                self._filter.interventions.note(time.monotonic(), "hold", f"the {source} publisher has gone")
 
     def _stop(self) -> str:
         self._stops_asked += 1
         self._filter.stop(time.monotonic(), "/safety/stop was called")
         return "stopped"
 
-    async def _resume(self) -> str:
-        stops_asked, until = self._stops_asked, self._awaiter.until
+    async def _resume(self, stops_asked: int) -> str:
+        """`stops_asked` is the count when the request arrived. Any stop after that stands."""
+        until = self._awaiter.until
         if not await until(lambda: not self._intruder(), _FORGETTING_S):
             raise RefusedError(f"{self._intruder()}. Stop that program first")
         if self._filter.stopped_because:
             # The arm may still count an earlier process of this node.
             await until(lambda: self._arm is not None and self._arm["command_publishers"] == "1", _FORGETTING_S)
             await until(lambda: self._filter.at_rest, 5.0)
-            await self._awaiter.call(self._awaiter.services.trigger("/arm/resume"))
+            if not await until(lambda: not self._filter.arm_is_elsewhere, 0.5):
+                await self._awaiter.call(self._awaiter.services.trigger("/arm/stop"))
+                await until(lambda: not self._filter.arm_is_elsewhere, 1.0)
+            if self._stops_asked == stops_asked:
+                await self._awaiter.call(self._awaiter.services.trigger("/arm/resume"))
             if not await until(self._arm_is_ready, 2.0):
                 raise RefusedError((self._arm and self._arm["problem"]) or "the arm is silent")
         if self.ending or self._stops_asked != stops_asked:

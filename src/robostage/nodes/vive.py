@@ -19,17 +19,22 @@ class ViveNode(RigNode):
     def __init__(self) -> None:
         super().__init__()
         self._vive = Vive(self.lab.rig.controller.serial)
+        self._was_tracked = False
         self._pose = self.publisher(topics.CONTROLLER_POSE)
         self._buttons = self.publisher(topics.CONTROLLER_BUTTONS)
         self.subscribe(topics.FEEDBACK, self._on_feedback, topics.NEWEST)
         self.every(1 / _RATE_HZ, self._sample)
 
     def _sample(self) -> None:
-        if reading := self._vive.read(time.monotonic()):
-            stamp_ns = time.time_ns()
+        reading, stamp_ns = self._vive.read(time.monotonic()), time.time_ns()
+        room_from_hand = reading.room_from_hand if reading else None
+        if reading:
             self._buttons.send(motion.joy(stamp_ns, reading.buttons))
-            if reading.room_from_hand is not None:
-                self._pose.send(motion.pose_stamped(stamp_ns, ROOM, reading.room_from_hand))
+        if room_from_hand is not None:
+            self._pose.send(motion.pose_stamped(stamp_ns, ROOM, room_from_hand))
+        elif self._was_tracked:
+            self._pose.send(motion.no_pose(stamp_ns, ROOM))
+        self._was_tracked = room_from_hand is not None
 
     def _on_feedback(self, feedback: msg.JoyFeedback) -> None:
         self._vive.buzz(time.monotonic(), feedback.intensity)

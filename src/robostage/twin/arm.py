@@ -3,15 +3,18 @@
 import time
 from collections import deque
 
+import numpy as np
+
 from robostage.geometry.arrays import Floats
+from robostage.twin.world import World
 
 
 class TwinArm:
     max_jump_rad = 0.35  # generous, since on a busy machine it is the simulation that stalls, and not the commands
 
-    def __init__(self, start: Floats) -> None:
-        self.problem = ""
-        self.target = self._reached = start
+    def __init__(self, world: World) -> None:
+        self._world, self.problem = world, ""
+        self.target = self._reached = world.target
         self._commands: deque[tuple[float, Floats]] = deque()
 
     def command(self, stamp_s: float, target: Floats) -> None:
@@ -28,6 +31,8 @@ class TwinArm:
         self.problem = self.problem or reason
 
     def resume(self) -> None:
+        if self.problem:
+            self.command(0.0, np.append(self._world.arm_state().position[:-1], self.target[-1]))
         self.problem = ""
 
     def clear_fault(self) -> None:

@@ -50,6 +50,7 @@ class ControlBox:
             except OSError as error:
                 self.close()
                 raise RefusedError(f"the emulator can't listen on {address}:{each}: {error.strerror}") from error
+            self._servers[-1].settimeout(None)  # whatever the SDK has made the default
             _start(self._accept, self._servers[-1], each == port)
 
     def fault(self, code: int) -> None:
@@ -88,7 +89,7 @@ class ControlBox:
             return
         reports = {xarm_reports.PORT: self._fast_report(time_s)}
         for port, (size, period_s) in _SDK_REPORTS.items():
-            if port in self._clients.values() and time_s - self._reported_s.get(port, 0) >= period_s:
+            if port in list(self._clients.values()) and time_s - self._reported_s.get(port, 0) >= period_s:
                 reports[port], self._reported_s[port] = self._sdk_report(size), time_s
         for client, port in list(self._clients.items()):
             if port in reports:
