@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from robostage.nodes.base import Node
 
 CRASHED = 70
+_ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _ON_NETWORK = "_ROBOSTAGE_ON_NETWORK"
 _MAX_WIND_DOWN_S = 4.0  # `ros2 launch` waits for 5
 
@@ -26,7 +27,7 @@ _MAX_WIND_DOWN_S = 4.0  # `ros2 launch` waits for 5
 def main(name: str | None = None) -> None:
     children.end_with_parent()
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _ENDINGS:
         signal.signal(number, lambda number, _: signals.append(number))
     # A dozen processes that each start a thread per core for tiny arrays only get in each other's way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -41,6 +42,8 @@ def main(name: str | None = None) -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(CRASHED)
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)  # `ros2 launch` repeats Ctrl-C, and Python drops its handlers as it exits
 
 
 def _run(node_class: "type[Node]", signals: list[int]) -> None:
