@@ -8,7 +8,7 @@ from robostage.control.chain import chain_of, forward
 from robostage.control.command_gate import CommandGate
 from robostage.devices.arm import Arm, ArmState
 from robostage.errors import RefusedError
-from robostage.messages import motion, topics
+from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes import isolation
@@ -60,7 +60,7 @@ class ArmNode(RigNode):
 
     def _on_state(self, time_s: float, state: ArmState) -> None:
         if time_s - self._published_s >= _LEAST_PERIOD_S:
-            self._published_s, stamp_ns = time_s, round(time_s * 1e9) + time.time_ns() - time.monotonic_ns()
+            self._published_s, stamp_ns = time_s, stamps.system_ns(time_s)
             self._joints.send(motion.joint_state(stamp_ns, self._names, state.position, state.velocity, state.effort))
             self._accelerations.send(motion.joint_point(stamp_ns, self._names, *state[:3]))
             self._tool.send(motion.pose_stamped(stamp_ns, WORLD, forward(self._chain, state.position)[-1]))
@@ -69,7 +69,7 @@ class ArmNode(RigNode):
         stamp_ns, previous = msg.to_ns(command.header.stamp), self._arm.target
         if self._commands.get_publisher_count() > 1:
             self._arm.stop(f"{topics.ARM_COMMAND.name} has a second publisher")
-        timely = self._gate.is_timely(time.monotonic(), (time.time_ns() - stamp_ns) / 1e9)
+        timely = self._gate.is_timely(time.monotonic(), stamps.age_s(command.header))
         if self._arm.problem or previous is None or not timely:
             return
         if (target := motion.target_of(command, self._names)) is None:

@@ -5,6 +5,7 @@ import time
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
+from robostage.messages import stamps
 from robostage.messages.health import Health, Level
 from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
@@ -43,7 +44,7 @@ class CameraNode(RigNode):
             self._dropped += missed if self._frames else 0
         if self._next_s + EXPOSURE_S / 2 <= time_s:
             rgb = self._sensor.expose(self._history, self._next_s)
-            stamp_ns = round(self._next_s * 1e9) + time.time_ns() - time.monotonic_ns()
+            stamp_ns = stamps.system_ns(self._next_s)
             self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
             self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1
 

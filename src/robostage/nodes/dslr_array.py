@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from robostage.geometry.arrays import Floats
-from robostage.messages import topics
+from robostage.messages import stamps, topics
 from robostage.messages.health import Health, Level, health_of
 from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
@@ -104,7 +104,7 @@ class DslrArrayNode(RigNode):
                 if camera.name not in self._live_views:
                     self._live_views[camera.name] = Sensor(self._renderer, camera, dslr.readout_s(camera))
                 middle_s = self._history.times_s[-1] - dslr.readout_s(camera)
-                stamp_ns = round(middle_s * 1e9) + time.time_ns() - time.monotonic_ns()
+                stamp_ns = stamps.system_ns(middle_s)
                 outlets.send(stamp_ns, self._live_views[camera.name].expose(self._history, middle_s))
 
     def health(self) -> Health:

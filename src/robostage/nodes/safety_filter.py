@@ -6,7 +6,7 @@ from functools import partial
 from robostage.control.safety import RATE_HZ, SafetyFilter
 from robostage.control.wishes import STALE_S, Wish
 from robostage.errors import RefusedError
-from robostage.messages import motion, topics
+from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, diagnostics, health_of
 from robostage.nodes.awaiting import Awaiter
@@ -14,10 +14,6 @@ from robostage.nodes.base import RigNode
 from robostage.nodes.publisher_watch import PublisherWatch
 
 _FORGETTING_S = 6.0  # for DDS to notice that a killed publisher has gone
-
-
-def _age_s(header: msg.Header) -> float:
-    return (time.time_ns() - msg.to_ns(header.stamp)) / 1e9
 
 
 class SafetyFilterNode(RigNode):
@@ -60,7 +56,7 @@ class SafetyFilterNode(RigNode):
         self._filter.on_arm(now_s, arm["problem"])
 
     def _on_joints(self, message: msg.JointState) -> None:
-        now_s, age_s = time.monotonic(), _age_s(message.header)
+        now_s, age_s = time.monotonic(), stamps.age_s(message.header)
         measured = motion.in_order(message.name, message.position, self._names)
         if self._joints.get_publisher_count() > 1:  # there is no telling whose this is
             self._filter.stop(now_s, f"{topics.JOINT_STATES.name} has a second publisher")
@@ -70,12 +66,14 @@ class SafetyFilterNode(RigNode):
             self._filter.on_joints(now_s - max(age_s, 0.0), measured)
 
     def _on_button(self, message: msg.Joy) -> None:
-        held = len(message.buttons) > 0 and bool(message.buttons[0]) and abs(_age_s(message.header)) < STALE_S
+        held = len(message.buttons) > 0 and bool(message.buttons[0]) and abs(stamps.age_s(message.header)) < STALE_S
         self._filter.on_button(time.monotonic(), held)
 
     def _on_wish(self, source: str, message: msg.JointTrajectory) -> None:
         times_s = [msg.to_ns(point.time_from_start) / 1e9 for point in message.points]
-        wish = Wish(_age_s(message.header), message.joint_names, times_s, [point.positions for point in message.points])
+        wish = Wish(
+            stamps.age_s(message.header), message.joint_names, times_s, [point.positions for point in message.points]
+        )
         self._filter.on_wish(time.monotonic(), source, wish)
 
     def _step(self) -> None:

@@ -5,7 +5,7 @@ import time
 from robostage.control.teleop import Teleop
 from robostage.control.wishes import STALE_S
 from robostage.errors import RefusedError
-from robostage.messages import motion, topics
+from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import NEEDS_BUTTON, Health, Level
 from robostage.messages.motion import Buttons
@@ -44,7 +44,7 @@ class TeleopNode(RigNode):
         # A pose with an old or repeated stamp is no measurement of the present, however often it is sent.
         stamp_ns, last_ns = msg.to_ns(message.header.stamp), self._stamp_ns
         self._stamp_ns = stamp_ns
-        if stamp_ns == last_ns or abs(time.time_ns() - stamp_ns) > STALE_S * 1e9:
+        if stamp_ns == last_ns or abs(stamps.age_s(message.header)) > STALE_S:
             return
         if self._safety["state"] in ("", "stopped"):
             self._teleop.let_go("the arm is stopped")
@@ -56,7 +56,7 @@ class TeleopNode(RigNode):
         self._release_if_done()
 
     def _on_buttons(self, message: msg.Joy) -> None:
-        if abs(time.time_ns() - msg.to_ns(message.header.stamp)) > STALE_S * 1e9:
+        if abs(stamps.age_s(message.header)) > STALE_S:
             return
         buttons = motion.buttons_of(message)
         before, self._buttons = self._buttons or buttons, buttons  # one that is down at the start was not pressed
