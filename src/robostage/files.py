@@ -1,5 +1,7 @@
 """Where the package's own files are, and writes that survive a crash."""
 
+import ctypes
+import errno
 import fcntl
 import functools
 import os
@@ -7,6 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from robostage.errors import RefusedError
+
+_KEEP_SIZE = 1
+_fallocate = ctypes.CDLL(None, use_errno=True).fallocate  # os.posix_fallocate takes no flags
 
 
 @functools.cache
@@ -40,9 +45,26 @@ def commit(path: Path) -> None:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Leave either the old file or the new one, whenever the process dies."""
-    partial_path(path).write_text(text, encoding="utf-8")
+    """Leave either the old file or the new one, whenever the process dies. It uses any room set aside for it."""
+    partial_path(path).touch()
+    with partial_path(path).open("r+b") as file:
+        file.write(text.encode())
+        file.truncate()
     commit(path)
+
+
+def set_aside(path: Path, size: int) -> None:
+    """Make a file that can be written over on a full disk. Space that was freed instead could go to another program."""
+    with path.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, size)
+
+
+def keep_room(file: IO[bytes], end: int) -> None:
+    """Let a file grow to `end` even if the disk fills. Its size stays as it is."""
+    start = os.fstat(file.fileno()).st_size
+    failed = _fallocate(file.fileno(), _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(end - start))
+    if failed and (number := ctypes.get_errno()) != errno.EOPNOTSUPP:
+        raise OSError(number, os.strerror(number))
 
 
 def try_lock(path: Path) -> IO[bytes] | None:

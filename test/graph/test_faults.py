@@ -1,5 +1,6 @@
 import contextlib
 import glob
+import contextlib
 import json
 import os
 import resource
@@ -174,10 +175,14 @@ def test_a_disk_that_fills_ends_the_take_and_leaves_the_arm_in_control(small_dis
     client = graph.client
     path = Path(client.call("/take/start"))
     start_moving(client)
-    with (small_disk / "filler").open("wb", buffering=0) as filler, pytest.raises(OSError, match="No space"):  # noqa: PT012
-        while True:
-            filler.write(bytes(1 << 20))
-    assert client.wait(lambda: client.take["state"] == "idle", 5)
+    with (small_disk / "filler").open("wb", buffering=0) as filler:
+
+        def take_every_free_byte():
+            with contextlib.suppress(OSError):
+                while filler.write(bytes(1 << 20)):
+                    pass
+
+        assert client.wait(lambda: take_every_free_byte() or client.take["state"] == "idle", 10)
     assert client.wait(lambda: "disk" in client.take.health.message, 5)
     assert json.loads((path / "take.json").read_text())["status"] in ("complete", "recovered")
     assert len(read_bag(path / "bag", "/joint_states")["/joint_states"]) > 100

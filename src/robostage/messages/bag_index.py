@@ -14,6 +14,7 @@ from mcap.writer import MCAP0_MAGIC
 from robostage import files
 
 MCAP_NAME = "bag_0.mcap"
+METADATA_NAME = "metadata.yaml"
 _ROSBAG2_VERSION = 9
 
 
@@ -86,14 +87,14 @@ class BagIndex:
         )
         data_end = encoded(records.DataEnd(0))
         footer = records.Footer(summary_start=self.size + len(data_end), summary_offset_start=0, summary_crc=0)
-        file.truncate(self.size)
         file.seek(self.size)
         write_all(
             file, data_end + encoded(*self.schemas, *self.channels, statistics, *self.chunks, footer) + MCAP0_MAGIC
         )
+        file.truncate()
         os.fsync(file.fileno())
         text = yaml.safe_dump({"rosbag2_bagfile_information": self._information()}, sort_keys=False)
-        files.write_whole(Path(file.name).with_name("metadata.yaml"), text)
+        files.write_whole(Path(file.name).with_name(METADATA_NAME), text)
 
     def _information(self) -> dict[str, Any]:
         def extent() -> dict[str, Any]:

@@ -17,11 +17,13 @@ from mcap.opcode import Opcode
 from rosbags.interfaces import Qos
 from rosbags.rosbag2.metadata import dump_qos_v9
 
-from robostage.messages.bag_index import FILE_START, MCAP_NAME, BagIndex, encoded, write_all
+from robostage import files
+from robostage.messages.bag_index import FILE_START, MCAP_NAME, METADATA_NAME, BagIndex, encoded, write_all
 from robostage.messages.types import typestore
 
 _CHUNK_BYTES = 4 << 20
 _ZSTD_LEVEL = 1
+_DEFINITIONS_BYTES = 2 << 20  # more than the most topics take, in the summary or in metadata.yaml
 _MESSAGE_HEAD = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
 _RECORD_HEAD_BYTES = 9
 
@@ -32,6 +34,9 @@ class BagWriter:
         self._file = (folder / MCAP_NAME).open("xb", buffering=0)
         write_all(self._file, FILE_START)
         self.index = BagIndex()
+        self._summary_bytes = _DEFINITIONS_BYTES
+        files.keep_room(self._file, self.index.size + self._summary_bytes)
+        files.set_aside(files.partial_path(folder / METADATA_NAME), _DEFINITIONS_BYTES)
         self._compressor = zstandard.ZstdCompressor(level=_ZSTD_LEVEL)
         self._schema_ids: dict[str, int] = {}
         self._channel_ids: dict[str, int] = {}
@@ -94,9 +99,13 @@ class BagWriter:
         )
         chunk_bytes = encoded(chunk)
         index_bytes = {channel: encoded(records.MessageIndex(channel, index)) for channel, index in indexes.items()}
+        index_sizes = {channel: len(data) for channel, data in index_bytes.items()}
+        self._summary_bytes += 80 + 10 * len(indexes)  # this chunk's entry
+        files.keep_room(
+            self._file, self.index.size + len(chunk_bytes) + sum(index_sizes.values()) + self._summary_bytes
+        )
         write_all(self._file, chunk_bytes)
         write_all(self._file, b"".join(index_bytes.values()))
-        index_sizes = {channel: len(data) for channel, data in index_bytes.items()}
         counts = {channel: len(index) for channel, index in indexes.items()}
         self.index.add_chunk(chunk, len(chunk_bytes), index_sizes, counts, definitions)
 

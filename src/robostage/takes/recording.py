@@ -1,7 +1,6 @@
 """The open take. Messages are queued at once and written by a thread, so a slow disk never holds up their sender."""
 
 import contextlib
-import os
 import shutil
 import threading
 import time
@@ -23,7 +22,7 @@ from robostage.takes.take import ClockStep, Finding, Record
 _FLUSH_S = 0.1  # with the time that a flush takes, this is what a SIGKILL can cost
 _SYNC_S = 1.0  # the same for a power cut, and it leaves little for `close` to wait on
 _MAX_QUEUED_BYTES = 1 << 30
-_SPARE_BYTES = 16 << 20
+_SPARE_BYTES = 4 << 20
 _CLOCK_STEP_S = 0.002
 _MAX_FINDINGS = 1000
 
@@ -77,8 +76,7 @@ class Recording:
             lock = files.try_lock(self.take.lock_path)
             assert lock is not None  # nobody looks at a folder that has no take.json yet
             self._lock = undo.enter_context(lock)
-            with self.take.spare_path.open("wb") as spare:
-                os.posix_fallocate(spare.fileno(), 0, _SPARE_BYTES)
+            files.set_aside(self.take.spare_path, _SPARE_BYTES)
             self.take.relabel()
             self.take.save(self.record)
             (self.take.path / "derived").mkdir()
@@ -139,7 +137,6 @@ class Recording:
             self.note("recovered", f"the end of the take was not written: {self._write_error.strerror}")
         with self._lock:
             try:
-                self.take.spare_path.unlink(missing_ok=True)
                 self._bag.finish()
                 seal(self.take, self.record, "recovered" if self._write_error else "complete", self._bag.index.end_ns)
             except OSError as error:

@@ -79,7 +79,6 @@ def recover(take: Take) -> None:
     with lock:
         record = take.record()
         if record.status == "recording":
-            take.spare_path.unlink(missing_ok=True)
             end_ns, message = repair_bag(take.bag).end_ns, "the recorder died before this take was stopped"
             if (unread := take.bag / UNREAD_NAME).exists():
                 message += f". The bag was damaged, and its last {unread.stat().st_size:,} bytes are in {UNREAD_NAME}"
@@ -91,5 +90,7 @@ def recover(take: Take) -> None:
 def seal(take: Take, record: Record, status: str, end_ns: int) -> None:
     """Say in take.json that the take is closed. Its bag must be whole by now."""
     duration_s = round(max(end_ns - record.start_ns, 0) / 1e9, 3)
+    with contextlib.suppress(FileNotFoundError):
+        take.spare_path.replace(files.partial_path(take.record_path))
     take.save(record.model_copy(update={"status": status, "duration_s": duration_s}))
     take.lock_path.unlink(missing_ok=True)

@@ -76,7 +76,7 @@ class Take:
         self.record_path = path / "take.json"
         self.lock_path = path / ".lock"
         self.spare_path = path / ".spare"
-        """Room on the disk that is given up to close a take when the disk is full."""
+        """Room for the last take.json, so that a take can be closed on a full disk."""
 
     def record(self) -> Record:
         if not self.record_path.is_file():
