@@ -49,21 +49,32 @@ cameras:
     position_m: [0.085, 0.0, 0.06]
     look_at_m: [0.0, 0.0, 0.24]
     up: [1, 0, 0]
+  - name: overhead
+    driver: webcam
+    usb_port:                     # such as 1-2.3, for a camera with no serial of its own
+    size_px: [1280, 720]
+    exposure_s: 0.01              # or auto
   - name: dslr00
     driver: canon
     serial:                       # the 12 digits on the camera's base
     host: pi00
-    size_px: [1920, 1080]
 
 hosts:                            # the computers that the DSLRs are plugged into
   - name: pi00
     address:
 
+canon:
+  token_file: ~/.config/robostage/token
+  settings: {shutterspeed: 1/200, aperture: 8, iso: 3200, whitebalance: Fluorescent}
+
 light:                            # or `light: none`
-  driver: relay
+  driver: serial                  # or gpio with a pin, or host with a host
+  port:                           # the relay's name under /dev/serial/by-id
   pulse_s: 3.0
 
 recording:
   reserve_gb: 20                  # a take ends when the disk has less than this free
   max_take_s: 1790
+  max_missing_cameras: 0          # with more missing, a take is refused
+  second_copy:                    # a folder that gets each movie too, before its card is cleared
   extra_topics: []                # such as [/wrench]

@@ -76,3 +76,22 @@ def try_lock(path: Path) -> IO[bytes] | None:
         lock.close()
         return None
     return lock
+
+
+def write_all(file: IO[bytes], data: bytes | memoryview) -> None:
+    """An unbuffered file takes only part of a write as its disk fills, and raises on the next."""
+    left = memoryview(data)
+    while left:
+        left = left[file.write(left) :]
+
+
+def start_writing_back(file: IO[bytes], start: int, end: int) -> None:
+    """Have the disk begin on these bytes now. Otherwise gigabytes pile up in memory, and hold up other syncs."""
+    os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+
+
+def forget_cached(path: Path) -> None:
+    """So that the next read comes from the disk."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,6 +1,5 @@
 import contextlib
 import glob
-import contextlib
 import json
 import os
 import resource

@@ -1,37 +1,56 @@
 """robostage doctor"""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from robostage import extras
 from robostage.cli import terminal
+from robostage.cli.checkup import cameras
+from robostage.cli.checkup.check import AdviceError, Check
+from robostage.cli.checkup.draft import draft_rig
 from robostage.errors import RefusedError
 from robostage.jobs import priority
 from robostage.nodes.isolation import current_domain
+from robostage.rig.hosts import TOKEN_FILE
 from robostage.rig.loader import Lab, load_lab
 from robostage.takes import disk
 
 
-class _AdviceError(RefusedError):
-    """The rig works without this, though less well."""
-
-
-def doctor(rig: str = "sim", out: Path = Path("takes"), json: bool = False) -> None:
+def doctor(
+    rig: str = "sim",
+    out: Path = Path("takes"),
+    draft: Path | None = None,
+    hosts: tuple[str, ...] = (),
+    token_file: Path = Path(TOKEN_FILE),
+    json: bool = False,
+) -> None:
     """Check a rig's file, devices, calibration and disk, and say how to fix each finding. Nothing is moved.
 
     Args:
         rig: sim, sim86, emulated, or the path of a rig file.
         out: The folder that takes will be saved in.
+        draft: In place of checking, write this new rig file from the cameras on this machine and on --hosts.
+        hosts: For --draft, each camera host's ADDRESS or ADDRESS:PORT.
+        token_file: For --draft, the file with those hosts' token.
         json: Print JSON and nothing else.
     """
+    if draft:
+        notes = draft_rig(draft, " ".join(hosts).replace(",", " ").split(), token_file.expanduser().absolute())
+        if json:
+            terminal.print_json({"path": str(draft), "notes": notes})
+        else:
+            print(f"Wrote {draft}:", *notes, "Fill it in, then check it with --rig", sep="\n")
+        return
+    if hosts:
+        terminal.bad_usage("doctor", "--hosts goes with --draft. A rig's own hosts are checked with --rig")
     results = []
     for name, check in _checks(load_lab(rig), out.absolute()):
         try:
             results.append({"check": name, "level": "ok", "message": check()})
         except RefusedError as error:
-            level = "advice" if isinstance(error, _AdviceError) else "fix"
+            level = "advice" if isinstance(error, AdviceError) else "fix"
             results.append({"check": name, "level": level, "message": str(error)})
     if json:
         terminal.print_json(results)
@@ -41,7 +60,7 @@ def doctor(rig: str = "sim", out: Path = Path("takes"), json: bool = False) -> N
         raise RefusedError(f"to fix: {', '.join(failed)}")
 
 
-def _checks(lab: Lab, out: Path) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(lab: Lab, out: Path) -> Iterator[Check]:
     rig = lab.rig
     yield "rig", lambda: f"{len(rig.live_cameras)} live cameras and {len(rig.dslrs)} DSLRs, in {lab.path}"
     yield "ros", partial(_installed, "ros")
@@ -51,23 +70,18 @@ def _checks(lab: Lab, out: Path) -> Iterator[tuple[str, Callable[[], str]]]:
         yield "priority", _priority
     if rig.controller.serial or not rig.simulated:
         yield "controller", partial(_controller, lab)
-    if rig.simulated and rig.all_cameras:
+    if any(camera.simulated for camera in rig.all_cameras):
         yield "drawing", partial(_drawing, lab)
     if not rig.simulated:
         yield "arm calibration", partial(_kinematics, lab)
         yield "camera calibration", partial(_camera_poses, lab)
-        for driver in sorted({*(camera.driver for camera in rig.cameras), *([rig.light.driver] if rig.light else [])}):
-            yield driver, partial(_no_driver, driver)
+    yield from cameras.checks(lab)
     yield "disk", partial(_disk, lab, out)
 
 
 def _installed(extra: str) -> str:
     extras.require(extra)
     return "installed"
-
-
-def _no_driver(driver: str) -> str:
-    raise RefusedError(f"this release has no {driver} driver. Take those devices out of the rig")
 
 
 def _home(lab: Lab) -> str:
@@ -89,7 +103,7 @@ def _arm(lab: Lab) -> str:
         if not error.lost:
             raise
         if lab.rig.arm.emulated:
-            raise _AdviceError("the emulator is not running. Launching `capture` with this rig starts it") from error
+            raise AdviceError("the emulator is not running. Launching `capture` with this rig starts it") from error
         fix = "Check its power and cable, and that this machine has an address on its network"
         raise RefusedError(f"{error}. {fix}") from error
 
@@ -97,7 +111,7 @@ def _arm(lab: Lab) -> str:
 def _priority() -> str:
     if not priority.may_run_in_real_time():
         fix = "Add the line `USER - rtprio 10` to /etc/security/limits.conf, and log in again"
-        raise _AdviceError(f"the control loop can't have real-time priority, so other programs can delay it. {fix}")
+        raise AdviceError(f"the control loop can't have real-time priority, so other programs can delay it. {fix}")
     return "the control loop may run in real time"
 
 
@@ -110,13 +124,13 @@ def _controller(lab: Lab) -> str:
     except RefusedError as error:
         if lab.rig.controller.serial:
             raise
-        raise _AdviceError(f"teleop:=vive won't work: {error}") from error
+        raise AdviceError(f"teleop:=vive won't work: {error}") from error
     return f"{lab.rig.controller.serial} is connected"
 
 
 def _kinematics(lab: Lab) -> str:
     if lab.rig.arm.kinematics is None:
-        raise _AdviceError(
+        raise AdviceError(
             "the URDF's nominal joint origins are in use. For an arm built after August 2023, run the vendor's "
             "gen_kinematics_params.py, and name its file in arm.kinematics"
         )
@@ -126,7 +140,7 @@ def _kinematics(lab: Lab) -> str:
 def _camera_poses(lab: Lab) -> str:
     if unplaced := [camera.name for camera in lab.rig.cameras if camera.housing is None]:
         fix = "Give each a position_m and a look_at_m, or keep the fence clear of it"
-        raise _AdviceError(f"the safety filter can't avoid {', '.join(unplaced)}. {fix}")
+        raise AdviceError(f"the safety filter can't avoid {', '.join(unplaced)}. {fix}")
     return "each camera has a pose, as declared in the rig"
 
 

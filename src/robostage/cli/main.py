@@ -13,7 +13,11 @@ COMMANDS = {
     "take": "start, stop, discard, restore or label a take",
     "takes": "list the takes in a folder",
     "arm": "stop, resume, clear a fault, or move the arm",
-    "doctor": "check a rig's devices, disk and calibration",
+    "doctor": "check a rig's devices, disk and calibration, or draft a rig file",
+    "fetch": "get the movies that takes still lack, with no graph running",
+    "verify": "recheck the checksums of a folder of takes",
+    "host": "serve this machine's Canons to the main PC",
+    "fleet": "start emulated Canons behind real camera hosts",
     "bench": "measure speed and reliability",
 }
 

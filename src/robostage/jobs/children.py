@@ -16,9 +16,9 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
-def end_with_parent() -> None:
-    """Have the kernel send this process SIGTERM when its parent dies, even by SIGKILL."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+def end_with_parent(by: int = signal.SIGTERM) -> None:
+    """Have the kernel signal this process when its parent dies, even by SIGKILL."""
+    _prctl(_PR_SET_PDEATHSIG, by)
 
 
 def spawn(

@@ -9,15 +9,20 @@ import av
 from av.video.reformatter import ColorRange, Colorspace
 
 from robostage import files
+from robostage.errors import RefusedError
 from robostage.geometry.arrays import Pixels
 
 _BT709 = 1
 
 
-def write_h264(path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], rate_hz: Fraction) -> None:
+def write_h264(
+    path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], rate_hz: Fraction, most_bytes_per_s: int = 0
+) -> None:
     """Write an MP4 as a DSLR does: B-frames, half-second groups, full-range BT.709. It appears whole or not at all."""
     with av.open(str(files.partial_path(path)), "w", format="mp4") as container:
         options = {"preset": "superfast", "crf": "20", "threads": "1", "bf": "2", "g": str(round(rate_hz / 2))}
+        if most_bytes_per_s:
+            options |= dict.fromkeys(["maxrate", "bufsize"], str(8 * most_bytes_per_s))
         stream = container.add_stream("libx264", rate=rate_hz, options=options)
         stream.width, stream.height = size_px
         codec = stream.codec_context
@@ -34,6 +39,16 @@ def write_h264(path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], r
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     files.commit(path)
+
+
+def mode_of(path: Path) -> tuple[tuple[int, int], float]:
+    """A video's size in pixels, and its mean frame rate."""
+    try:
+        with av.open(str(path), options={"fflags": "nofillin", "probesize": "32"}) as container:
+            stream = container.streams.video[0]
+            return (stream.width, stream.height), float(stream.average_rate or 0)
+    except (av.FFmpegError, IndexError) as error:
+        raise RefusedError(f"{path} is no video") from error
 
 
 def frame_before_end(path: Path, before_end_s: float) -> Pixels | None:

@@ -88,7 +88,7 @@ class BagIndex:
         data_end = encoded(records.DataEnd(0))
         footer = records.Footer(summary_start=self.size + len(data_end), summary_offset_start=0, summary_crc=0)
         file.seek(self.size)
-        write_all(
+        files.write_all(
             file, data_end + encoded(*self.schemas, *self.channels, statistics, *self.chunks, footer) + MCAP0_MAGIC
         )
         file.truncate()
@@ -130,10 +130,3 @@ class BagIndex:
             "custom_data": {},
             "ros_distro": "jazzy",
         }
-
-
-def write_all(file: BinaryIO, data: bytes) -> None:
-    """An unbuffered file takes only part of a write as its disk fills, and raises on the next."""
-    left = memoryview(data)
-    while left:
-        left = left[file.write(left) :]

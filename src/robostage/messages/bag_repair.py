@@ -13,6 +13,7 @@ from mcap import records
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.writer import MCAP0_MAGIC
 from zstandard import ZstdError
 
 from robostage import files
@@ -42,6 +43,21 @@ def repair_bag(folder: Path) -> BagIndex:
     with (folder / MCAP_NAME).open("r+b", buffering=0) as file:
         index.finish(file)
     return index
+
+
+def check_bag(folder: Path) -> str:
+    """What is wrong with a finished bag, by its chunks' checksums. Blank if nothing is."""
+    index = BagIndex()
+    try:
+        with (folder / MCAP_NAME).open("rb") as file:
+            with contextlib.suppress(*_DAMAGE):
+                _add_whole_chunks(file, index)
+            file.seek(index.size)
+            rest = file.read(_MAX_TORN_BYTES)
+    except OSError as error:
+        return str(error.strerror)
+    is_whole = rest[:1] == bytes([Opcode.DATA_END]) and rest.endswith(MCAP0_MAGIC)
+    return "" if is_whole else f"it is damaged after byte {index.size:,}"
 
 
 def _keep_what_may_be_data(file: BinaryIO, end: int) -> None:

@@ -18,7 +18,7 @@ from rosbags.interfaces import Qos
 from rosbags.rosbag2.metadata import dump_qos_v9
 
 from robostage import files
-from robostage.messages.bag_index import FILE_START, MCAP_NAME, METADATA_NAME, BagIndex, encoded, write_all
+from robostage.messages.bag_index import FILE_START, MCAP_NAME, METADATA_NAME, BagIndex, encoded
 from robostage.messages.types import typestore
 
 _CHUNK_BYTES = 4 << 20
@@ -32,7 +32,7 @@ class BagWriter:
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         self._file = (folder / MCAP_NAME).open("xb", buffering=0)
-        write_all(self._file, FILE_START)
+        files.write_all(self._file, FILE_START)
         self.index = BagIndex()
         self._summary_bytes = _DEFINITIONS_BYTES
         files.keep_room(self._file, self.index.size + self._summary_bytes)
@@ -104,8 +104,8 @@ class BagWriter:
         files.keep_room(
             self._file, self.index.size + len(chunk_bytes) + sum(index_sizes.values()) + self._summary_bytes
         )
-        write_all(self._file, chunk_bytes)
-        write_all(self._file, b"".join(index_bytes.values()))
+        files.write_all(self._file, chunk_bytes)
+        files.write_all(self._file, b"".join(index_bytes.values()))
         counts = {channel: len(index) for channel, index in indexes.items()}
         self.index.add_chunk(chunk, len(chunk_bytes), index_sizes, counts, definitions)
 

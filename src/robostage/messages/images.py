@@ -19,7 +19,22 @@ def colour_image(header: msg.Header, rgb: Pixels) -> msg.Image:
 
 def jpeg_image(header: msg.Header, rgb: Pixels) -> msg.CompressedImage:
     _, data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
-    return msg.CompressedImage(header, "rgb8; jpeg compressed bgr8", data.reshape(-1))
+    return wrapped_jpeg(header, data.data)
+
+
+def wrapped_jpeg(header: msg.Header, jpeg: bytes | memoryview) -> msg.CompressedImage:
+    return msg.CompressedImage(header, "rgb8; jpeg compressed bgr8", np.frombuffer(jpeg, np.uint8))
+
+
+def jpeg_size_px(jpeg: bytes) -> tuple[int, int] | None:
+    """None if it is corrupt."""
+    grey = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE) if jpeg else None
+    return None if grey is None else (grey.shape[1], grey.shape[0])
+
+
+def grey_image(header: msg.Header, grey: Pixels) -> msg.Image:
+    height, width = grey.shape
+    return msg.Image(header, height, width, "mono8", 0, width, grey.reshape(-1))
 
 
 def depth_image(header: msg.Header, depth_mm: DepthMm) -> msg.Image:
@@ -27,14 +42,15 @@ def depth_image(header: msg.Header, depth_mm: DepthMm) -> msg.Image:
     return msg.Image(header, height, width, "16UC1", 0, width * 2, depth_mm.astype("<u2").reshape(-1).view(np.uint8))
 
 
-def camera_info(header: msg.Header, size_px: tuple[int, int], matrix: Floats) -> msg.CameraInfo:
-    """For a lens without distortion."""
+def camera_info(
+    header: msg.Header, size_px: tuple[int, int], matrix: Floats, distortion: Floats | None = None
+) -> msg.CameraInfo:
     return msg.CameraInfo(
         header=header,
         width=size_px[0],
         height=size_px[1],
         distortion_model="plumb_bob",
-        d=np.zeros(5),
+        d=np.zeros(5) if distortion is None else distortion,
         k=matrix.reshape(-1),
         r=np.eye(3).reshape(-1),
         p=np.column_stack([matrix, np.zeros(3)]).reshape(-1),

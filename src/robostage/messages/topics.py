@@ -59,6 +59,7 @@ ARM_STATUS = Topic("/arm/status", msg.DiagnosticArray, LATCHED)
 PLANNER_STATUS = Topic("/planner/status", msg.DiagnosticArray, LATCHED)
 TELEOP_STATUS = Topic("/teleop/status", msg.DiagnosticArray, LATCHED)
 FLASH_DETECTOR_STATUS = Topic("/flash_detector/status", msg.DiagnosticArray, LATCHED)
+FLOODLIGHT_STATUS = Topic("/floodlight/status", msg.DiagnosticArray, LATCHED)
 RECORDER_STATUS = Topic("/recorder/status", msg.DiagnosticArray, LATCHED)
 DSLR_STATUS = Topic("/dslr_array/status", msg.DiagnosticArray, LATCHED)
 CONTROLLER_STATUS = Topic("/controller/status", msg.DiagnosticArray, LATCHED)
@@ -74,3 +75,7 @@ class CameraTopics:
         self.colour_info = Topic(f"{root}/color/camera_info", msg.CameraInfo, FRAMES)
         self.depth = Topic(f"{root}/depth/image_raw", msg.Image, FRAMES)
         self.depth_info = Topic(f"{root}/depth/camera_info", msg.CameraInfo, FRAMES)
+        self.infrared = [
+            (Topic(f"{side}/image_raw", msg.Image, FRAMES), Topic(f"{side}/camera_info", msg.CameraInfo, FRAMES))
+            for side in (f"{root}/infra1", f"{root}/infra2")
+        ]

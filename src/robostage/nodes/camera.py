@@ -1,20 +1,17 @@
-"""One of the twin's live RGB-D cameras."""
+"""One RealSense or webcam."""
 
-import math
+import signal
+import threading
 import time
 
-from robostage.errors import RefusedError
-from robostage.geometry.arrays import Floats
+from robostage.devices import camera_feed
+from robostage.devices.live_camera import Frame, Lens
 from robostage.messages import stamps
 from robostage.messages.health import Health, Level
-from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
-from robostage.nodes.camera_outlets import CameraOutlets
-from robostage.twin.renderer import Renderer
-from robostage.twin.scene import own_random
-from robostage.twin.sensor import EXPOSURE_S, Sensor
+from robostage.nodes.camera_outlets import CameraOutlets, own_camera
 
-_MAX_BACKLOG_S = 0.4  # a real camera's driver queues about this many frames before it drops one
+_HUNG_S = {True: 8.0, False: 25.0}  # by whether it was streaming. A RealSense can take 15 s to refuse
 
 
 class CameraNode(RigNode):
@@ -23,36 +20,36 @@ class CameraNode(RigNode):
 
     def __init__(self) -> None:
         super().__init__()
-        twin_link.require_twin(self, "live cameras")
-        cameras = {camera.name: camera for camera in self.lab.rig.live_cameras}
-        name = self.parameter("camera", "", "The name of one of the rig's live cameras")
-        if name not in cameras:
-            raise RefusedError(f"the rig has no live camera {name!r}. It has: {', '.join(cameras)}")
-        self._camera = cameras[name]
-        self._renderer = Renderer(self.lab, [self._camera])
-        self._sensor = Sensor(self._renderer, self._camera)
-        self._outlets = CameraOutlets(self, self._camera)
-        self._period_s = 1 / self._camera.rate_hz
-        self._next_s = own_random(name, "phase").uniform(0, self._period_s)
-        self._frames = self._dropped = 0
-        self._history = twin_link.follow(self, self._on_state)
+        camera = own_camera(self, simulated=False)
+        self._outlets = CameraOutlets(self, camera)
+        self._feed = camera_feed.CameraFeed(
+            camera, camera_feed.opener(self.lab, camera), self._on_frame, self._stay_alive
+        )
+        self._thread = threading.Thread(target=self._feed.run, daemon=True)
+        self._frame_s = time.monotonic()
+        self._thread.start()
 
-    def _on_state(self, time_s: float, _: Floats) -> None:
-        oldest_s = max(time.monotonic() - _MAX_BACKLOG_S, self._history.times_s[0])
-        if (missed := math.ceil((oldest_s - self._next_s) / self._period_s)) > 0:
-            self._next_s += missed * self._period_s
-            self._dropped += missed if self._frames else 0
-        if self._next_s + EXPOSURE_S / 2 <= time_s:
-            rgb = self._sensor.expose(self._history, self._next_s)
-            stamp_ns = stamps.system_ns(self._next_s)
-            self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
-            self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1
+    def _stay_alive(self) -> None:
+        """A driver can deadlock with the GIL held. The kernel's alarm then ends this process, to be restarted."""
+        signal.setitimer(signal.ITIMER_REAL, _HUNG_S[self._feed.streaming])
+
+    def _on_frame(self, stamp_s: float, frame: Frame, lenses: list[Lens]) -> None:
+        self._frame_s = time.monotonic()
+        self._outlets.describe(lenses)
+        self._outlets.send(stamps.system_ns(stamp_s), frame.rgb, frame.depth_mm, frame.infrared)
 
     def health(self) -> Health:
-        values = {"frames": str(self._frames), "dropped": str(self._dropped)}
-        if time.monotonic() - self._next_s > _MAX_BACKLOG_S:
-            return Health("waiting for the twin", Level.WARN, values)
-        return Health("streaming", values=values)
+        feed = self._feed
+        if not (self._thread.is_alive() or self.ending):
+            raise RuntimeError("the camera's thread has crashed")
+        values = {"frames": str(feed.frames), "dropped": str(feed.dropped), "reopened": str(feed.reopened)}
+        if feed.problem or (feed.streaming and time.monotonic() - self._frame_s > camera_feed.STALL_S):
+            return Health(feed.problem or "it has stalled", Level.ERROR, values)
+        return Health("streaming", values=values) if feed.streaming else Health("opening", Level.WARN, values)
+
+    def wind_down(self) -> bool:
+        self._feed.closing.set()
+        return not self._thread.is_alive()
 
 
 NODE = CameraNode

@@ -17,7 +17,7 @@ class CamerasNode(RigNode):
         rig = f"rig:={json.dumps(str(self.lab.path), ensure_ascii=False)}"
         self._cameras = {
             camera.name: [
-                *command_for("camera"),
+                *command_for("twin_camera" if camera.simulated else "camera"),
                 *("--ros-args", "-r", f"__node:=camera_{camera.name}", "-p", rig, "-p", f'camera:="{camera.name}"'),
             ]
             for camera in self.lab.rig.live_cameras

@@ -38,7 +38,7 @@ class ControllerNode(RigNode):
         self._reset = self.ros.create_client(Trigger, twin_link.RESET)
         self.subscribe(topics.SAFETY_STATUS, lambda message: self._on_safety(health_of(message)))
         self.serve(DEMONSTRATE, self._demonstrate)
-        twin_link.follow(self, self._on_state)
+        twin_link.follow(self, self.lab, self._on_state)
 
     def _on_safety(self, safety: Health) -> None:
         self._arm_is_free = safety["state"] != "stopped"

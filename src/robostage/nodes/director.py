@@ -1,5 +1,6 @@
 """Runs a take: opens the recording, waits for the DSLRs to roll, flashes the light, and keeps the labels."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,18 @@ from rcl_interfaces.msg import SetParametersResult
 
 from robostage.errors import RefusedError
 from robostage.messages import topics
-from robostage.messages.health import Health, Level
+from robostage.messages.health import Health, Level, health_by_node
 from robostage.nodes.awaiting import Awaiter
 from robostage.nodes.base import RigNode
 from robostage.nodes.peers import Status
+from robostage.rig.pulses import MAX_PATTERN_S
+from robostage.takes.ledger import by_reason
 from robostage.takes.take import MAX_TEXT, TEXTS, Take
 
 _RECORDER_SILENT_S = 0.7
 _STATES = {"/take/start": "starting", "/take/stop": "stopping"}
-_LIGHT_SETTLE_S = 0.2  # for the relay to open, and for the cameras to see that it has
+_CAMERAS_OPEN_S = 10.0  # after launch, before a live camera that is silent counts as missing
+_LIGHT_SETTLE_S = 0.15  # for the relay to open, and for the cameras to see that it has
 
 
 class DirectorNode(RigNode):
@@ -36,6 +40,10 @@ class DirectorNode(RigNode):
         self._services, self._call, self._until = self._awaiter.services, self._awaiter.call, self._awaiter.until
         self._recorder = Status(self, topics.RECORDER_STATUS, self._on_recorder)
         self._dslrs = Status(self, topics.DSLR_STATUS)
+        self._light = Status(self, topics.FLOODLIGHT_STATUS)
+        self._nodes: dict[str, Health] = {}
+        self.subscribe(topics.DIAGNOSTICS, lambda message: self._nodes.update(health_by_node(message)))
+        self._started_s = time.monotonic()
         self._was_open = self._knows_recorder = False
         self._last: Take | None = None
         self._discarded: list[Take] = []
@@ -48,25 +56,43 @@ class DirectorNode(RigNode):
         if not await self._until(lambda: not self._not_ready(), self._patience_s):
             raise RefusedError(f"can't start a take: {self._not_ready()}")
         await self._call(self._services.set_parameters("recorder", self._texts()))
+        absent = set(self._recorder["missing_cameras"].split())
         take = self._last = Take(Path(await self._call(self._services.trigger("/recorder/start"))))
         try:
-            await self._roll(take.path.name)
+            await self._roll(take.path.name, absent)
         except RefusedError as error:
             if self._open_id() and not self.ending:
                 await self._discard()
             raise RefusedError(f"{take.path.name} could not start: {error}") from error
         return str(take.path)
 
-    async def _roll(self, take_id: str) -> None:
-        if not await self._until(lambda: self._open_id() == take_id and not self._recorder["missing"], 5.0):
-            raise RefusedError(f"nothing arrived on {self._recorder['missing'] or 'the recorder'}")
-        if self.lab.rig.dslrs and not await self._until(lambda: self._dslrs["rolling"] == take_id, 10.0):
+    async def _roll(self, take_id: str, absent: set[str]) -> None:
+        """The live cameras in `absent` are not waited for."""
+        rig, recorder = self.lab.rig, self._recorder
+
+        def is_recording_all() -> bool:
+            late = recorder["missing"] or set(recorder["missing_cameras"].split()) - absent
+            return self._open_id() == take_id and not late
+
+        await self._until(is_recording_all, 5.0)
+        if self._open_id() != take_id or recorder["missing"]:
+            raise RefusedError(f"nothing arrived on {recorder['missing'] or 'the recorder'}")
+        if rig.dslrs and not await self._until(lambda: self._dslrs["rolling"] == take_id, 12.0):
             raise RefusedError(f"the DSLRs did not roll ({self._dslrs.health.message})")
-        if light := self.lab.rig.light:
-            await self._call(self._services.trigger("/floodlight/flash"))
-            await self._until(lambda: False, light.pulse_s + _LIGHT_SETTLE_S)
+        if problem := self._too_few_cameras():
+            raise RefusedError(problem)
+        if rig.light:
+            await self._flash()
         if self._open_id() != take_id:
             raise RefusedError(self._recorder["ended_because"] or "the recorder has stopped")
+
+    async def _flash(self) -> None:
+        number = await self._call(self._services.trigger("/floodlight/flash"))
+        if not await self._until(lambda: self._light["finished"] == number, MAX_PATTERN_S + 2) and not self.ending:
+            raise RefusedError("the floodlight never finished its flash")
+        if failure := self._light["failure"]:
+            raise RefusedError(failure)
+        await self._until(lambda: False, _LIGHT_SETTLE_S)
 
     async def _stop(self) -> str:
         if not self._open_id():
@@ -112,9 +138,22 @@ class DirectorNode(RigNode):
             return "the recorder is not running"
         if missing := self._recorder["missing"]:
             return self._recorder["problem"] or f"nothing is arriving on {missing.replace(' ', ', ')}"
-        if self.lab.rig.dslrs and self._dslrs.health.level in (Level.WARN, Level.STALE):
-            return f"the DSLRs are {self._dslrs.health.message}"
-        return ""
+        if self.lab.rig.dslrs and (waiting := self._dslrs["waiting"] or "not running" * (self._dslrs.age_s > 2)):
+            return f"the DSLRs are not ready ({waiting})"
+        if self.lab.rig.light and (problem := self._light["problem"] or "no floodlight node" * (self._light.age_s > 2)):
+            return problem
+        if self._recorder["missing_cameras"] and time.monotonic() - self._started_s < _CAMERAS_OPEN_S:
+            return self._too_few_cameras() or "the live cameras are opening"
+        return self._too_few_cameras()
+
+    def _too_few_cameras(self) -> str:
+        live, allowed = self._recorder["missing_cameras"].split(), self.lab.rig.recording.max_missing_cameras
+        if (count := len(live) + len(self._dslrs["missing"].split())) <= allowed:
+            return ""
+        healths = {name: self._nodes.get(f"camera_{name}", Health("")) for name in live}
+        reasons = {name: h.message if h.level == Level.ERROR else "it sends nothing" for name, h in healths.items()}
+        because = "; ".join(filter(None, [by_reason(reasons), self._dslrs["missing_because"]]))
+        return f"{count} missing camera(s), and the rig's max_missing_cameras is {allowed}. {because}"
 
     def _on_recorder(self) -> None:
         if not self._knows_recorder:

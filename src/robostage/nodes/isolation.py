@@ -1,9 +1,5 @@
-"""Keeps ROS traffic on loopback, and keeps simulated, replayed and real arms out of each other's domains.
+"""Keeps ROS traffic on loopback, and keeps simulated, replayed and real arms out of each other's domains."""
 
-A claim is a socket in Linux's abstract namespace. Every user sees it, and it ends with its process.
-"""
-
-import errno
 import fcntl
 import os
 import random
@@ -14,6 +10,7 @@ from typing import Literal
 
 from robostage.errors import RefusedError
 from robostage.files import share_dir
+from robostage.jobs import claims
 
 Kind = Literal["real", "twin", "replay"]
 PRIVATE_DOMAINS = range(215, 232)  # their ports lie above those that Linux hands out at random
@@ -44,18 +41,6 @@ def current_domain() -> int:
     return int(text)
 
 
-def _bind(name: str) -> socket.socket | None:
-    held = socket.socket(socket.AF_UNIX)
-    try:
-        held.bind(f"\0robostage/{name}")
-    except OSError as error:
-        held.close()
-        if error.errno != errno.EADDRINUSE:
-            raise
-        return None
-    return held
-
-
 def kinds_on(domain: int) -> set[str]:
     marker = f" @robostage/{domain}/"
     lines = Path("/proc/net/unix").read_text(errors="replace").splitlines()
@@ -71,7 +56,7 @@ def claim(kind: Kind, node: str) -> socket.socket:
             "Give a real rig a ROS_DOMAIN_ID from 0 to 101"
         )
     fix = "Stop it, or set another ROS_DOMAIN_ID"
-    if (held := _bind(f"{domain}/{kind}/{node}")) is None:
+    if (held := claims.try_claim(f"{domain}/{kind}/{node}")) is None:
         raise RefusedError(f"a {node} node is already running on ROS domain {domain}. {fix}")
     # Claim first and look second: of two that start together, at least one sees the other.
     if others := kinds_on(domain) - {kind}:
@@ -82,7 +67,7 @@ def claim(kind: Kind, node: str) -> socket.socket:
 
 def claim_device(device: str) -> socket.socket:
     """Be the only user of a device, whichever domain another might be on."""
-    if (held := _bind(f"device/{device}")) is None:
+    if (held := claims.try_claim(f"device/{device}")) is None:
         raise RefusedError(f"another graph on this machine is using {device}. Stop it first")
     return held
 
@@ -93,7 +78,7 @@ def private_domain() -> tuple[int, socket.socket]:
     busy = {(int(line.split()[1].partition(":")[2], 16) - _PORT_BASE) // _PORTS_PER_DOMAIN for line in sockets}
     busy.add(current_domain())
     for domain in random.sample(PRIVATE_DOMAINS, len(PRIVATE_DOMAINS)):
-        if domain not in busy and (held := _bind(f"private/{domain}")):
+        if domain not in busy and (held := claims.try_claim(f"private/{domain}")):
             return domain, held
     raise RefusedError(f"all {len(PRIVATE_DOMAINS)} private ROS domains are in use. Stop a demo or a test")
 

@@ -7,6 +7,7 @@ from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
+from robostage.nodes.peers import Status
 from robostage.nodes.taps import Tap
 from robostage.takes import disk, streams
 from robostage.takes.recording import Recording
@@ -32,6 +33,7 @@ class RecorderNode(RigNode):
             self.log.warning(problem)
         self._recording: Recording | None = None
         self._ended_because = ""
+        self._missing_dslrs: list[str] = []
 
         steady = streams.steady_topics(self.lab.rig, with_controller)
         extras = self.lab.rig.recording.extra_topics
@@ -42,6 +44,8 @@ class RecorderNode(RigNode):
         self._unwatched = [*(topic.name for topic in streams.LATCHED_TOPICS), *extras]
         self._required = {*self._watchdog.silent, *self._unwatched}
         self._watchdog.also_watch(extras)
+        self._camera_topics = {c.name: {t.name for t in streams.camera_topics(c)} for c in self.lab.rig.live_cameras}
+        self._dslrs = Status(self, topics.DSLR_STATUS)
         self._flash_seen_by: set[str] = set()
         self.ros.add_post_set_parameters_callback(lambda _: self._recording and self._recording.retitle(self._texts()))
         self.subscribe(topics.SYNC_EVENTS, lambda event: self._flash_seen_by.add(event.header.frame_id))
@@ -71,6 +75,9 @@ class RecorderNode(RigNode):
                 )
             for topic in newly_silent:
                 recording.note("silent", f"{topic} went silent", ago_s=streams.SILENT_S)
+            if recording.record.id == self._dslrs["rolling"]:
+                self._missing_dslrs = self._dslrs["missing"].split()
+            recording.mark_missing([*self._missing_cameras(), *self._missing_dslrs])
             if reason := recording.check():
                 recording.note("ended_early", f"the take ended early: {reason}")
                 self._ended_because = f"{recording.record.id} ended early: {reason}"
@@ -88,6 +95,13 @@ class RecorderNode(RigNode):
             {*self._watchdog.silent, *(topic for topic in self._unwatched if not self._taps[topic].published)}
         )
 
+    def _missing_cameras(self) -> list[str]:
+        missing = set(self._missing())
+        return [name for name, own in self._camera_topics.items() if own & missing]
+
+    def _owed_bytes(self) -> int:
+        return int(self._dslrs["owed_bytes"] or 0)
+
     def _texts(self) -> dict[str, str]:
         return {name: self.ros.get_parameter(name).value[:MAX_TEXT] for name in TEXTS}
 
@@ -96,7 +110,8 @@ class RecorderNode(RigNode):
             raise RefusedError("a take is already being recorded, or the graph is shutting down")
         self._adapt()
         self._flash_seen_by.clear()
-        self._recording, self._ended_because = Recording(self._store, self.lab, **self._texts()), ""
+        self._recording = Recording(self._store, self.lab, **self._texts(), owed_bytes=self._owed_bytes())
+        self._ended_because, self._missing_dslrs = "", []
         for tap in self._taps.values():
             if tap.delivery and tap.delivery.latched:
                 tap.subscribe(self, tap.delivery)  # which has each publisher send its last message again
@@ -105,8 +120,11 @@ class RecorderNode(RigNode):
     def _stop(self) -> str:
         if (recording := self._recording) is None:
             raise RefusedError("no take is being recorded")
-        self._recording = None
-        blind = [name for name in recording.record.live_cameras if name not in self._flash_seen_by]
+        absent, self._recording = self._missing_cameras(), None
+        recording.mark_missing([*absent, *self._missing_dslrs])
+        if absent:
+            recording.note("camera_missing", f"{', '.join(absent)}: it sent nothing", ago_s=recording.elapsed_s)
+        blind = [name for name in recording.record.live_cameras if name not in {*self._flash_seen_by, *absent}]
         if blind and self.lab.rig.light:
             recording.note("no_flash", f"no flash was seen by {', '.join(blind)}", ago_s=recording.elapsed_s)
         recording.close()
@@ -115,18 +133,21 @@ class RecorderNode(RigNode):
 
     def health(self) -> Health:
         recording, missing = self._recording, self._missing()
+        of_cameras = {topic for own in self._camera_topics.values() for topic in own}
         values = {
             "store": str(self._store.path),
             "id": recording.record.id if recording else "",
             "path": str(recording.take.path) if recording else "",
             "offset_ns": str(recording.start_offset_ns) if recording else "",
-            "missing": " ".join(missing),
+            "missing": " ".join(topic for topic in missing if topic not in of_cameras),
+            "missing_cameras": " ".join(self._missing_cameras()),
             "problem": next((tap.problem for tap in self._taps.values() if tap.problem), ""),
             "ended_because": self._ended_because,
             **self._texts(),
         }
         if self._store.path.is_dir():
-            values["disk_left_min"] = f"{max(disk.seconds_left(self.lab.rig, self._store.path), 0) / 60:.0f}"
+            left_s = disk.seconds_left(self.lab.rig, self._store.path, self._owed_bytes())
+            values["disk_left_min"] = f"{max(left_s, 0) / 60:.0f}"
         if problem := values["problem"]:
             return Health(problem, Level.ERROR, values)
         if silent := self._watchdog.went_silent:

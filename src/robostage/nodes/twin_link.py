@@ -5,11 +5,11 @@ Their stamps are monotonic time: the simulated world, like the real one, takes n
 
 from collections.abc import Callable
 
-from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.messages import types as msg
 from robostage.messages.topics import Delivery, Topic
-from robostage.nodes.base import RigNode
+from robostage.nodes.wire import Wire
+from robostage.rig.loader import Lab
 from robostage.twin.history import History
 
 STATE = Topic("/twin/state", msg.JointState)
@@ -17,21 +17,18 @@ LIGHT = Topic("/twin/light", msg.TimeReference, Delivery(latched=True, depth=4))
 RESET = "/twin/reset"
 
 
-def require_twin(node: RigNode, what: str) -> None:
-    if not node.lab.rig.simulated:
-        raise RefusedError(f"{node.lab.path} is a real rig, and this release has {what} only for the twin")
-
-
 def follow(
-    node: RigNode,
+    node: Wire,
+    lab: Lab,
     on_state: Callable[[float, Floats], None],
     on_light: Callable[[float, bool], None] = lambda *_: None,
+    history: History | None = None,
 ) -> History:
-    """The last second of the twin, kept up to date before each callback. It begins once the light is known."""
-    history = History(keep_s=1.0)
+    """The twin's last second, kept up to date before each callback. It begins once the light is known."""
+    history = history or History(keep_s=1.0)
 
     def receive_state(message: msg.JointState) -> None:
-        if history.light_edges or node.lab.rig.light is None:
+        if history.light_edges or lab.rig.light is None:
             time_s = msg.to_ns(message.header.stamp) / 1e9
             history.add(time_s, message.position)
             on_state(time_s, message.position)

@@ -87,7 +87,7 @@ class Demonstrator:
 
 
 def wait_for_movies(client: Client, dslrs: Status, take_id: str) -> None:
-    """For a take that is among the next few to be drawn."""
+    """For one of the latest takes. Without DSLRs it returns at once."""
     client.wait(lambda: False, 0.25)  # for a status from after the take
     client.wait(lambda: take_id not in dslrs["open"] + dslrs["pending"] or dslrs.age_s > 10, float("inf"))
     if take_id in dslrs["open"] + dslrs["pending"] + dslrs["failed"]:

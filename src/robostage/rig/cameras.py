@@ -1,13 +1,15 @@
 """The cameras of a rig file, listed one by one or as a dome."""
 
 import math
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from robostage.geometry import lens, poses
 from robostage.geometry.arrays import Floats
 from robostage.rig.fields import AnyCase, FovDeg, Metres, PointM, RosName, Section, SizePx
+from robostage.rig.hosts import Settings
 from robostage.rig.typed_yaml import KeyedError
 from robostage.rig.urdf import WORLD
 from robostage.rig.volumes import Volume
@@ -15,16 +17,44 @@ from robostage.rig.volumes import Volume
 MAX_CAMERAS = 256
 _LIVE_RADIUS_M, _DSLR_RADIUS_M = 0.05, 0.13  # hold a RealSense D435, and a Canon 250D with its kit lens
 _GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
+_DRIVERS_BY_KEY = {
+    "usb_port": ["realsense", "webcam"],
+    "file": ["realsense", "webcam"],
+    "infrared": ["realsense"],
+    "host": ["canon"],
+    "settings": ["canon"],
+}
+
+
+def _auto_as_none(value: Any) -> Any:
+    return None if str(value).lower() == "auto" else value
+
+
+def _usb_port(port: str) -> str:
+    if not re.fullmatch(r"\d+-\d+(\.\d+)*", port):
+        raise ValueError(f"{port[:50]!r} is no USB port. Write it as `robostage doctor` lists it, such as 1-2.3")
+    return port
 
 
 class Camera(Section):
     name: RosName
-    driver: Annotated[Literal["twin_rgbd", "twin_dslr", "realsense", "canon"], AnyCase]
+    driver: Annotated[Literal["twin_rgbd", "twin_dslr", "realsense", "webcam", "canon"], AnyCase]
     serial: str | None = None
+    usb_port: Annotated[str, AfterValidator(_usb_port)] | None = None
+    """For a camera whose serial is blank, or not its own."""
+    file: str | None = None
+    """A recording that stands in for the camera."""
     host: str | None = None
+    """Where a Canon is expected. It is used on whichever host it turns up."""
+    settings: Settings = Field(default_factory=dict)
+    exposure_s: Annotated[Annotated[float, Field(ge=0.0001, le=0.2)] | None, BeforeValidator(_auto_as_none)] = 0.01
+    """Of a RealSense's colour, or a webcam. None is automatic."""
+    gain: float | None = Field(default=None, ge=0)
+    infrared: bool = False
+    emitter: bool = True
     size_px: SizePx = (640, 480)
     rate_hz: float = Field(default=30.0, ge=1, le=120)
-    """Of a live camera. A DSLR runs at 30000/1001."""
+    """A Canon's is checked in its movies. The twin's DSLRs run at 30000/1001."""
     fov_deg: FovDeg = 69.0
     """Horizontal."""
     link: str = WORLD
@@ -34,6 +64,21 @@ class Camera(Section):
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
     radius_m: Metres | None = Field(default=None, gt=0)
     """Of the sphere around `position_m` that holds the camera."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_full_hd(cls, values: Any) -> Any:
+        is_canon = isinstance(values, dict) and str(values.get("driver")).lower() == "canon"
+        return {"size_px": (1920, 1080), **values} if is_canon else values
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        for key, drivers in _DRIVERS_BY_KEY.items():
+            if getattr(self, key) and self.driver not in drivers:
+                raise KeyedError((key,), f"only a {' or '.join(drivers)} camera has this. Remove it")
+        if self.driver == "canon" and self.serial and not re.fullmatch(r"[0-9]{6,20}", self.serial):
+            raise KeyedError(("serial",), "write the digits on the camera's base, which `robostage doctor` also lists")
+        return self
 
     @model_validator(mode="after")
     def _check_pose(self) -> Self:
@@ -54,6 +99,10 @@ class Camera(Section):
     @property
     def live(self) -> bool:
         """Whether it streams into the bag. The others write movies of their own."""
+        return self.driver in ("twin_rgbd", "realsense", "webcam")
+
+    @property
+    def has_depth(self) -> bool:
         return self.driver in ("twin_rgbd", "realsense")
 
     @property

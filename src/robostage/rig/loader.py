@@ -23,6 +23,10 @@ class Lab:
     rig: Rig
     robot: Robot
 
+    def file(self, name: str) -> Path:
+        """A path that the rig file gives."""
+        return self.path.parent / Path(name).expanduser()
+
     def calibration(self) -> dict[str, Any]:
         """The cameras' lenses and poses, as the rig file declares them."""
         cameras = {}

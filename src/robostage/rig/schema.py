@@ -1,14 +1,17 @@
 """What a rig file may say."""
 
 import functools
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from robostage.rig.arm import Arm
 from robostage.rig.cameras import MAX_CAMERAS, Camera, Dome
-from robostage.rig.fields import AnyCase, Section
-from robostage.rig.typed_yaml import KeyedError
+from robostage.rig.fields import Section
+from robostage.rig.hosts import PAPER_SETTINGS, Canon, Host
+from robostage.rig.light import Light
+from robostage.rig.typed_yaml import Key, KeyedError
 from robostage.rig.volumes import Box, Volume
 
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
@@ -24,16 +27,6 @@ class Controller(Section):
     """Turns the tracking system's frame into the arm's. Without it, the operator aligns them after each launch."""
 
 
-class Host(Section):
-    name: str
-    address: str | None = None
-
-
-class Light(Section):
-    driver: Annotated[Literal["twin", "relay"], AnyCase]
-    pulse_s: float = Field(default=1.0, ge=0.2, le=5.0)
-
-
 class Recording(Section):
     reserve_gb: float = Field(default=0.5, ge=0.01)
     """A take ends when the disk has less than this free."""
@@ -43,6 +36,10 @@ class Recording(Section):
         default=(), max_length=200
     )
     """Recorded too. A take doesn't start without them."""
+    max_missing_cameras: int = Field(default=0, ge=0, le=MAX_CAMERAS)
+    """With more than these missing, a take is refused."""
+    second_copy: str | None = None
+    """A folder that must hold each Canon movie too, before it is deleted from its card."""
 
 
 class Rig(Section):
@@ -55,7 +52,8 @@ class Rig(Section):
     controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
     dome: Dome | None = None
-    hosts: tuple[Host, ...] = ()
+    hosts: tuple[Host, ...] = Field(default=(), max_length=MAX_CAMERAS)
+    canon: Canon = Canon()
     light: Light | None = None
     recording: Recording = Recording()
 
@@ -68,30 +66,39 @@ class Rig(Section):
     def _check_cameras(self) -> Self:
         if len(self.all_cameras) > MAX_CAMERAS or len(self.live_cameras) > MAX_LIVE_CAMERAS:
             raise KeyedError(("cameras",), f"a rig has at most {MAX_CAMERAS} cameras, {MAX_LIVE_CAMERAS} of them live")
-        for field in ("name", "serial"):
-            # Folders on some disks ignore letter case, so names do too.
-            values = [(getattr(camera, field) or "").lower() for camera in self.all_cameras]
-            for index, value in reversed(list(enumerate(values[: len(self.cameras)]))):
-                if value and values.count(value) > 1:
-                    raise KeyedError(("cameras", index, field), f"another camera has the {field} {value!r}. Change one")
-        hosts = [host.name for host in self.hosts]
-        for index, camera in enumerate(self.cameras):
-            if camera.host is not None and camera.host not in hosts:
-                raise KeyedError(("cameras", index, "host"), f"{camera.host!r} is not under `hosts`. Add it there")
+        dome = [camera.name.lower() for camera in self.all_cameras[len(self.cameras) :]]
+        # Folders on some disks ignore letter case, so names do too.
+        _check_unique("cameras", "name", [camera.name.lower() for camera in self.cameras], taken=dome)
+        _check_unique("cameras", "usb_port", [camera.usb_port for camera in self.cameras])
+        serials = [None if camera.usb_port else camera.serial and camera.serial.lower() for camera in self.cameras]
+        _check_unique("cameras", "serial", serials, "Change one, or tell live cameras apart by `usb_port`")
         return self
 
     @model_validator(mode="after")
-    def _check_one_world(self) -> Self:
-        simulated = {("cameras", index, "driver"): camera.simulated for index, camera in enumerate(self.cameras)}
-        others = {("dome",): self.dome and True, ("light", "driver"): self.light and self.light.driver == "twin"}
-        for key, is_simulated in [*simulated.items(), *others.items()]:
-            if is_simulated is not None and is_simulated != self.simulated:
-                raise KeyedError(key, f"a rig is all twin or all real, and its arm is `{self.arm.driver}`. Change one")
+    def _check_hosts(self) -> Self:
+        _check_unique("hosts", "name", names := [host.name for host in self.hosts])
+        _check_unique("hosts", "address", [host.address and f"{host.address}:{host.port}" for host in self.hosts])
+        wanted: dict[Key, str | None] = {("cameras", index, "host"): c.host for index, c in enumerate(self.cameras)}
+        for key, host in (wanted | {("light", "host"): self.light and self.light.host}).items():
+            if host is not None and host not in names:
+                raise KeyedError(key, f"{host!r} is not under `hosts`. Add it there")
+        return self
+
+    @model_validator(mode="after")
+    def _check_twins(self) -> Self:
+        twins: list[Key] = [("cameras", index, "driver") for index, c in enumerate(self.cameras) if c.simulated]
+        twins += [("dome",)] if self.dome else []
+        twins += [("light", "driver")] if self.light and self.light.driver == "twin" else []
+        if twins and not self.simulated:
+            raise KeyedError(twins[0], "this is one of the twin's devices, and the rig's arm is real. Change one")
+        if self.canons and len(self.canons) < len(self.dslrs):
+            key = ("cameras", self.cameras.index(self.canons[0]), "driver")
+            raise KeyedError(key, "a rig's DSLRs are all Canons or all the twin's. Change one")
         return self
 
     @property
     def simulated(self) -> bool:
-        """Whether the twin stands behind every device, be it through an emulator."""
+        """Whether the arm is the twin's, be it through an emulator."""
         return self.arm.driver == "twin" or self.arm.emulated
 
     @functools.cached_property
@@ -105,3 +112,18 @@ class Rig(Section):
     @property
     def dslrs(self) -> list[Camera]:
         return [camera for camera in self.all_cameras if not camera.live]
+
+    @property
+    def canons(self) -> list[Camera]:
+        return [camera for camera in self.cameras if camera.driver == "canon"]
+
+    def settings_of(self, camera: Camera) -> dict[str, str]:
+        return PAPER_SETTINGS | self.canon.settings | camera.settings
+
+
+def _check_unique(
+    section: str, key: str, values: Sequence[str | None], fix: str = "Change one", taken: Sequence[str] = ()
+) -> None:
+    for index, value in enumerate(values):
+        if value and value in (*values[:index], *taken):
+            raise KeyedError((section, index, key), f"another {section[:-1]} has the {key} {value!r}. {fix}")

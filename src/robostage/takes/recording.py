@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from rosbags.interfaces import Qos
@@ -17,7 +17,8 @@ from robostage.messages.bag_writer import BagWriter
 from robostage.rig.loader import Lab
 from robostage.takes import disk
 from robostage.takes.store import Store, seal
-from robostage.takes.take import ClockStep, Finding, Record
+from robostage.takes.stored import Finding
+from robostage.takes.take import ClockStep, Record
 
 _FLUSH_S = 0.1  # with the time that a flush takes, this is what a SIGKILL can cost
 _SYNC_S = 1.0  # the same for a power cut, and it leaves little for `close` to wait on
@@ -37,7 +38,10 @@ def clock_offset_ns() -> int:
 class Recording:
     """The bag's times are the system time at the start plus monotonic time since, so they never step."""
 
-    def __init__(self, store: Store, lab: Lab, task: str = "", operator: str = "", label: str = "") -> None:
+    def __init__(
+        self, store: Store, lab: Lab, task: str = "", operator: str = "", label: str = "", owed_bytes: int = 0
+    ) -> None:
+        """`owed_bytes` are those of earlier takes' movies that have yet to arrive."""
         self._rig = lab.rig
         self.start_offset_ns = self._offset_ns = clock_offset_ns()
         self._queue: deque[tuple[Callable[[], None], int]] = deque()
@@ -47,7 +51,7 @@ class Recording:
         self._record_changed = threading.Event()
         self.topics: set[str] = set()
         try:
-            if problem := disk.shortage(lab.rig, store.path):
+            if problem := disk.shortage(lab.rig, store.path, owed_bytes):
                 raise RefusedError(problem)
             self._open(store, lab, task, operator, label)
         except OSError as error:
@@ -102,6 +106,11 @@ class Recording:
         for name, text in texts.items():
             setattr(self.record, name, text)
         self._record_changed.set()
+
+    def mark_missing(self, cameras: Iterable[str]) -> None:
+        if (missing := sorted(cameras)) != self.record.missing_cameras:
+            self.record.missing_cameras = missing
+            self._record_changed.set()
 
     def note(self, kind: str, message: str, ago_s: float = 0.0) -> None:
         if len(self.record.findings) < _MAX_FINDINGS:

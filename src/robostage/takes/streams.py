@@ -6,6 +6,7 @@ from typing import Any
 
 from robostage.messages import topics
 from robostage.messages.topics import CameraTopics, Topic
+from robostage.rig.cameras import Camera
 from robostage.rig.schema import Rig
 
 SILENT_S = 0.5
@@ -46,10 +47,15 @@ def steady_topics(rig: Rig, with_controller: bool) -> list[tuple[Topic[Any], flo
     steady += [topics.FLASH_DETECTOR_STATUS] if rig.light and rig.live_cameras else []
     result = [(topic, SILENT_S) for topic in steady]
     for camera in rig.live_cameras:
-        names = CameraTopics(camera.name)
-        streams: list[Topic[Any]] = [names.jpeg, names.colour_info, names.depth, names.depth_info]
-        result += [(topic, max(SILENT_S, 3 / camera.rate_hz)) for topic in streams]
+        result += [(topic, max(SILENT_S, 3 / camera.rate_hz)) for topic in camera_topics(camera)]
     return result
+
+
+def camera_topics(camera: Camera) -> list[Topic[Any]]:
+    names = CameraTopics(camera.name)
+    streams: list[Topic[Any]] = [names.jpeg, names.colour_info]
+    streams += [names.depth, names.depth_info] if camera.has_depth else []
+    return streams + [topic for pair in names.infrared for topic in pair if camera.infrared]
 
 
 class Watchdog:

@@ -1,15 +1,15 @@
 """One take: a folder with take.json, labels.json, bag/, video/ and derived/."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.takes.ledger import Ledger, ledger_path
+from robostage.takes.stored import Finding, Stored, read_stored
 
-FORMAT_VERSION = 1
 MAX_TEXT = 2000
 TEXTS = {
     "task": "What the operator is asked to do",
@@ -19,23 +19,6 @@ TEXTS = {
 Text = Annotated[str, pydantic.Field(max_length=MAX_TEXT)]
 
 
-class _Stored(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="allow")
-    format_version: int = FORMAT_VERSION
-
-
-_StoredT = TypeVar("_StoredT", bound=_Stored)
-
-
-class Finding(pydantic.BaseModel):
-    """Something about a take that whoever uses it should know."""
-
-    kind: str
-    message: str
-    at_s: float | None = None
-    """After the start of the take."""
-
-
 class ClockStep(pydantic.BaseModel):
     """From `at_s` on, the stamps in message headers are `step_s` later than they would have been."""
 
@@ -43,7 +26,7 @@ class ClockStep(pydantic.BaseModel):
     step_s: float
 
 
-class Record(_Stored):
+class Record(Stored):
     """take.json: what was known when the take was recorded."""
 
     id: str
@@ -53,16 +36,17 @@ class Record(_Stored):
     task: Text = ""
     operator: Text = ""
     label: Text = ""
-    findings: list[Finding] = []
-    clock_steps: list[ClockStep] = []
+    findings: list[Finding] = pydantic.Field(default_factory=list)
+    clock_steps: list[ClockStep] = pydantic.Field(default_factory=list)
     joint_names: list[str]
     live_cameras: list[str]
     dslrs: list[str]
+    missing_cameras: list[str] = pydantic.Field(default_factory=list)
     rig: dict[str, Any]
     calibration: dict[str, Any]
 
 
-class Labels(_Stored):
+class Labels(Stored):
     """labels.json: what was said about the take afterwards. It overrides take.json."""
 
     label: Text | None = None
@@ -81,14 +65,14 @@ class Take:
     def record(self) -> Record:
         if not self.record_path.is_file():
             raise RefusedError(f"{self.path} is not a take: it has no take.json")
-        return _read(self.record_path, Record)
+        return read_stored(self.record_path, Record)
 
     def save(self, record: Record) -> None:
         files.write_whole(self.record_path, record.model_dump_json(indent=1))
 
     def labels(self) -> Labels:
         path = self.path / "labels.json"
-        return _read(path, Labels) if path.exists() else Labels()
+        return read_stored(path, Labels) if path.exists() else Labels()
 
     def relabel(self, **changes: str | bool) -> None:
         if any(isinstance(value, str) and len(value) > MAX_TEXT for value in changes.values()):
@@ -99,13 +83,20 @@ class Take:
     def movies(self, camera: str) -> list[Path]:
         return sorted((self.path / "video" / camera).glob("[0-9][0-9][0-9].*"))
 
+    def ledger(self) -> Ledger | None:
+        """Only a take with Canons has one."""
+        return read_stored(path, Ledger) if (path := ledger_path(self.path)).exists() else None
+
     def summary(self) -> dict[str, Any]:
         """A row of `robostage takes`."""
         record, labels = self.record(), self.labels()
-        findings = list(record.findings)
-        missing = [camera for camera in record.dslrs if not self.movies(camera)]
-        if missing and record.status != "recording":
-            message = f"{len(missing)} of {len(record.dslrs)} DSLR movies have not arrived"
+        ledger = self.ledger()
+        findings = [*record.findings, *(ledger.findings() if ledger else [])]
+        missing = {*record.missing_cameras, *(ledger.missing if ledger else [])}
+        arrived = [c for c in record.dslrs if self.movies(c) and (ledger is None or ledger.cameras[c].arrived)]
+        missing -= set(arrived)
+        if (awaited := set(record.dslrs) - missing - set(arrived)) and record.status != "recording":
+            message = f"{len(awaited)} of {len(record.dslrs)} DSLR movies have not arrived"
             findings.append(Finding(kind="movies_missing", message=message))
         return {
             "id": record.id,
@@ -117,19 +108,7 @@ class Take:
             "task": record.task,
             "operator": record.operator,
             "label": record.label if labels.label is None else labels.label,
-            "live_cameras": len(record.live_cameras),
-            "movies": len(record.dslrs) - len(missing),
+            "live_cameras": len(set(record.live_cameras) - missing),
+            "movies": len(arrived),
+            "missing_cameras": sorted(missing),
         }
-
-
-def _read(path: Path, model: type[_StoredT]) -> _StoredT:
-    try:
-        values = json.loads(path.read_bytes())
-        if (version := _Stored.model_validate(values).format_version) > FORMAT_VERSION:
-            raise RefusedError(f"{path} has format version {version}, which needs a newer RoboStage")
-        return model.model_validate(values)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise RefusedError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    except ValueError as error:
-        raise RefusedError(f"{path} is damaged: {error}") from error

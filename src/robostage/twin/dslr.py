@@ -55,12 +55,12 @@ def readout_s(camera: Camera) -> float:
     return own_random(camera.name, "readout").uniform(0.018, 0.026)
 
 
-def _camera_truth(camera: Camera, take_random: np.random.Generator) -> CameraTruth:
+def camera_truth(camera: Camera, take_random: np.random.Generator, rate_hz: Fraction = RATE_HZ) -> CameraTruth:
     own = own_random(camera.name, "clock")
     drift_ppm, mount = own.uniform(-100, 100), true_link_from_camera(camera).tolist()
     return CameraTruth(
         first_frame_s=own.uniform(0.1, 0.45) + take_random.uniform(0, 0.05),
-        frame_period_s=(1 + drift_ppm * 1e-6) / float(RATE_HZ),
+        frame_period_s=(1 + drift_ppm * 1e-6) / float(rate_hz),
         drift_ppm=drift_ppm,
         readout_s=readout_s(camera),
         exposure_s=EXPOSURE_S,
@@ -82,7 +82,7 @@ class Card:
         files.write_whole(folder / "robot.urdf", lab.robot.xml)
         self._path = folder / f"{len(cards_of(take)):03}.json"
         random = np.random.default_rng(zlib.crc32(f"{take.path.name[:6]}/{self._path.name}".encode()))
-        cameras = {camera.name: _camera_truth(camera, random) for camera in lab.rig.dslrs}
+        cameras = {camera.name: camera_truth(camera, random) for camera in lab.rig.dslrs}
         self._truth = CardTruth(origin_ns=origin_ns, state_size=state_size, cameras=cameras)
         self._rolling_s = start_s + max(c.first_frame_s + 2 * c.frame_period_s for c in cameras.values())
         self._states = self._path.with_suffix(".states").open("wb", buffering=0)

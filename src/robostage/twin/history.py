@@ -23,12 +23,21 @@ class History:
         self._states.append(state)
         if time_s - self.times_s[0] > 2 * self._keep_s:
             old = bisect.bisect(self.times_s, time_s - self._keep_s) - 1
-            del self.times_s[:old], self._states[:old], self.light_edges[:-32]
+            del self.times_s[:old], self._states[:old]
+            del self.light_edges[: max(bisect.bisect(self.light_edges, (self.times_s[0],)) - 1, 0)]
 
     def extend(self, rows: Iterable[Floats]) -> None:
         """Each row is a time and then a state."""
         for row in rows:
             self.add(row[0], row[1:])
+
+    def between(self, start_s: float, end_s: float) -> "History":
+        """A copy that knows only what these times need."""
+        part, first = History(), max(bisect.bisect(self.times_s, start_s) - 1, 0)
+        last = bisect.bisect(self.times_s, end_s) + 1
+        part.times_s, part._states = self.times_s[first:last], self._states[first:last]
+        part.light_edges = list(self.light_edges)
+        return part
 
     def state_at(self, time_s: float) -> Floats:
         after = bisect.bisect(self.times_s, time_s)

@@ -67,7 +67,7 @@ def build_spec(lab: Lab) -> mujoco.MjSpec:
     for name, link in lab.robot.links.items():
         _add_shapes(bodies[name], link, lab.robot)
     _add_gripper(spec, lab.robot)
-    for camera in lab.rig.all_cameras:
+    for camera in (camera for camera in lab.rig.all_cameras if camera.position_m):
         fovy_deg = math.degrees(2 * math.atan(camera.size_px[1] / 2 / camera.matrix[1, 1]))
         mount = true_link_from_camera(camera) @ _OPENCV_FROM_MUJOCO
         bodies[camera.link].add_camera(name=camera.name, fovy=fovy_deg, **placed_at(mount))

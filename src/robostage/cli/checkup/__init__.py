@@ -1,0 +1,1 @@
+"""What `robostage doctor` looks at."""

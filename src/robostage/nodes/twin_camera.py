@@ -1,0 +1,52 @@
+"""One of the twin's live RGB-D cameras."""
+
+import math
+import time
+
+from robostage.geometry.arrays import Floats
+from robostage.messages import stamps
+from robostage.messages.health import Health, Level
+from robostage.nodes import twin_link
+from robostage.nodes.base import RigNode
+from robostage.nodes.camera_outlets import CameraOutlets, own_camera
+from robostage.twin.renderer import Renderer
+from robostage.twin.scene import own_random
+from robostage.twin.sensor import EXPOSURE_S, Sensor
+
+_MAX_BACKLOG_S = 0.4  # a real camera's driver queues about this many frames before it drops one
+
+
+class TwinCameraNode(RigNode):
+    name = "twin_camera"
+    carries_images = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._camera = own_camera(self, simulated=True)
+        self._renderer = Renderer(self.lab, [self._camera])
+        self._sensor = Sensor(self._renderer, self._camera)
+        self._outlets = CameraOutlets(self, self._camera)
+        self._period_s = 1 / self._camera.rate_hz
+        self._next_s = own_random(self._camera.name, "phase").uniform(0, self._period_s)
+        self._frames = self._dropped = 0
+        self._history = twin_link.follow(self, self.lab, self._on_state)
+
+    def _on_state(self, time_s: float, _: Floats) -> None:
+        oldest_s = max(time.monotonic() - _MAX_BACKLOG_S, self._history.times_s[0])
+        if (missed := math.ceil((oldest_s - self._next_s) / self._period_s)) > 0:
+            self._next_s += missed * self._period_s
+            self._dropped += missed if self._frames else 0
+        if self._next_s + EXPOSURE_S / 2 <= time_s:
+            rgb = self._sensor.expose(self._history, self._next_s)
+            stamp_ns = stamps.system_ns(self._next_s)
+            self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
+            self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1
+
+    def health(self) -> Health:
+        values = {"frames": str(self._frames), "dropped": str(self._dropped)}
+        if time.monotonic() - self._next_s > _MAX_BACKLOG_S:
+            return Health("waiting for the twin", Level.WARN, values)
+        return Health("streaming", values=values)
+
+
+NODE = TwinCameraNode

@@ -1,0 +1,41 @@
+"""A take's JSON files, each with a format version."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+import pydantic
+
+from robostage.errors import RefusedError
+
+FORMAT_VERSION = 1
+
+
+class Stored(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="allow")
+    format_version: int = FORMAT_VERSION
+
+
+_StoredT = TypeVar("_StoredT", bound=Stored)
+
+
+class Finding(pydantic.BaseModel):
+    """Something about a take that whoever uses it should know."""
+
+    kind: str
+    message: str
+    at_s: float | None = None
+    """After the start of the take."""
+
+
+def read_stored(path: Path, model: type[_StoredT]) -> _StoredT:
+    try:
+        values = json.loads(path.read_bytes())
+        if (version := Stored.model_validate(values).format_version) > FORMAT_VERSION:
+            raise RefusedError(f"{path} has format version {version}, which needs a newer RoboStage")
+        return model.model_validate(values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        raise RefusedError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except ValueError as error:
+        raise RefusedError(f"{path} is damaged: {error}") from error
