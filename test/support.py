@@ -1,8 +1,11 @@
 """Helpers that several test files share."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -95,3 +98,25 @@ def listen(client, topic, delivery=None):
 
 def pause(client, duration_s):
     client.wait(lambda: False, duration_s)
+
+
+class SerialRelay:
+    """A CH340 relay board, on a pseudo-terminal."""
+
+    def __init__(self):
+        self._ours, self._theirs = os.openpty()
+        self.port, self.edges = os.ttyname(self._theirs), []
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._thread.start()
+
+    def _listen(self):
+        with os.fdopen(self._ours, "rb") as line, contextlib.suppress(OSError):
+            while frame := line.read(4):
+                self.edges.append((time.monotonic(), {b"\xa0\x01\x01\xa2": True, b"\xa0\x01\x00\xa1": False}[frame]))
+
+    @property
+    def on(self):
+        return bool(self.edges) and self.edges[-1][1]
+
+    def close(self):
+        os.close(self._theirs)

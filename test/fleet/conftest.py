@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 from fleet_support import eventually, fleet_rig, small_fleet
-
 from main_pc import MainPc
+
 from robostage.rig.loader import load_lab
 from robostage.takes.store import Store
 

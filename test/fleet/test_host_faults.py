@@ -10,6 +10,10 @@ import pytest
 from fleet_support import bytes_of, eventually, fleet_rig, held_by
 from support import robostage
 
+from robostage.errors import RefusedError
+from robostage.rig.loader import load_lab
+from robostage.takes.recording import Recording
+
 
 class Wire:
     """A stretch of cable to a host, which can cut a movie's transfer or flip a bit in it."""
@@ -215,3 +219,19 @@ def test_another_folder_neither_takes_these_movies_nor_stops_these_cameras(fleet
     eventually(lambda: first.summary()["movies"] == 3)
     for camera in fleet.cameras.values():
         assert [held_by(take, camera) for take in (first, second)] == [bytes_of(movie) for movie in camera.filmed]
+
+
+def test_unfetched_movies_count_against_the_disk_and_never_fill_it(fleet, start_pc, tmp_path):
+    pc = start_pc()
+    take = pc.start()
+    pc.kill()
+    pc.stop()
+    free_gb = shutil.disk_usage(tmp_path).free / 1e9
+    cramped = start_pc(recording={"reserve_gb": free_gb + 5})
+    report = cramped.wait(lambda report: report.failed)
+    assert "the disk has no room" in report.problem
+    assert report.owed_bytes == sum(camera.filmed[0].size for camera in fleet.cameras.values())
+    assert not take.summary()["movies"]
+    lab = load_lab(fleet_rig(fleet, tmp_path))
+    with pytest.raises(RefusedError, match="GB of unfetched movies"):
+        Recording(pc.store, lab, owed_bytes=round(free_gb * 1e9))

@@ -11,6 +11,7 @@ from robostage.takes.rolls import Roll, RollId
 ORPHANED_S = 120.0
 """Cameras roll on for this long without the PC. That outlasts a pulled cable, and bounds what a crash can cost."""
 _OWNED_S = 3.0
+_CALM_S = 0.6
 _MAX_GONE = 2000
 
 
@@ -18,7 +19,7 @@ class Board:
     def __init__(self) -> None:
         self.boot = secrets.token_hex(8)
         self.wish: Wish | None = None
-        self._heard_s = time.monotonic()
+        self._heard_s = self._urgent_s = time.monotonic()
         self._changed = threading.Condition()
         self._version = 0
         self._cameras: dict[str, CameraStatus] = {}
@@ -45,7 +46,14 @@ class Board:
         """A host that has just started lets its cameras roll on until it is told otherwise."""
         return (self.wish is None or self.wish.key == key) and time.monotonic() - self._heard_s < ORPHANED_S
 
+    @property
+    def calm(self) -> bool:
+        """Whether no camera has just been starting or stopping. The operator waits for that, and not for copying."""
+        return time.monotonic() - self._urgent_s > _CALM_S
+
     def post_camera(self, port: str, status: CameraStatus | None) -> None:
+        if status and status.state in ("armed", "finishing") and not status.problem:
+            self._urgent_s = time.monotonic()
         with self._changed:
             if status != self._cameras.get(port):
                 self._cameras = {p: s for p, s in (self._cameras | {port: status}).items() if s is not None}

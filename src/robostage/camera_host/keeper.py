@@ -121,7 +121,7 @@ class Keeper:
         if state == "finishing" and roll and roller.open_roll() is None:
             return 0.0
         self._show(camera)
-        if state not in _POLL_S and self._offload(camera, wish, may_delete=not roll and roller.idle):
+        if self._board.calm and self._offload(camera, wish, may_delete=not roll and roller.idle):
             return 0.0
         return self._until_poll_s()
 

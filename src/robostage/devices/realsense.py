@@ -103,16 +103,18 @@ class RealSense:
 
     def _unpack(self, frames: Any) -> Frame | None:
         arrived_s, colour = time.monotonic(), frames.get_color_frame()
+        pair = [frames.get_infrared_frame(index) for index in (1, 2) if self._camera.infrared]
         numbers = colour.frame_number, frames.get_depth_frame().frame_number
         # The pipeline fills a set with the last frame of any stream that has no new one.
-        if any(number == last for number, last in zip(numbers, self._numbers, strict=True)):
+        repeated = any(number == last for number, last in zip(numbers, self._numbers, strict=True))
+        if repeated or any(grey.frame_number != numbers[1] for grey in pair):
             return None
         self._numbers = numbers
         depth = np.array(self._align.process(frames).get_depth_frame().get_data())
         if abs(self._mm_per_unit - 1) > 1e-4:
             depth_mm = np.rint(depth * self._mm_per_unit)
             depth = np.where(depth_mm < 2**16, depth_mm, 0).astype(np.uint16)
-        infrared = tuple(np.array(frames.get_infrared_frame(i).get_data()) for i in (1, 2) if self._camera.infrared)
+        infrared = tuple(np.array(grey.get_data()) for grey in pair)
         return Frame(colour.timestamp / 1000, arrived_s, numbers[0], np.array(colour.get_data()), depth, infrared)
 
     def close(self, stalled: bool) -> None:

@@ -25,7 +25,7 @@ class Census:
                 if camera.present:
                     self._present[camera.serial].append((name, camera))
                     last_hosts[camera.serial] = name
-                elif last_hosts.get(camera.serial) == name:
+                elif last_hosts.get(camera.serial, name) == name:
                     self._absent[camera.serial] = camera.problem
 
     def find(self, serial: str) -> tuple[str, CameraStatus] | None:

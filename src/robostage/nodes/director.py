@@ -187,7 +187,8 @@ class DirectorNode(RigNode):
         take_id, recorder = self._open_id(), self._recorder.health
         state = _STATES.get(self._awaiter.doing, "recording" if take_id else "idle")
         values = {"state": state, "id": take_id, "path": str(self._last.path) if self._last else "", **self._texts()}
-        values["ready"] = str(not self._not_ready()).lower()
+        values["not_ready"] = self._not_ready()
+        values["ready"] = str(not values["not_ready"]).lower()
         patience_s = _RECORDER_SILENT_S * (1 if self._was_open else 3)  # it may be slow while the graph starts
         if patience_s < self._recorder.age_s < float("inf") and state != "stopping":
             return Health("the recorder has gone silent", Level.ERROR, values)
