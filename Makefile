@@ -16,8 +16,15 @@ unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH _ROS_WHEELS_BOOTSTRAP_COMP
 demo: system-demo .venv/.demo
 	$(BIN)/robostage demo $(ARGS)
 
+# Tests that keep real time run alone. The rest share the cores, since most of them are waiting.
 test: lint
+	@$(BIN)/python -m compileall -q src
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest --numprocesses 3 -m 'not alone'
+	$(BIN)/pytest -m alone
+endif
 
 setup: system-demo system-test .venv/.test
 

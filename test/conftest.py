@@ -55,3 +55,11 @@ def crowded_lab(tmp_path_factory):
 @pytest.fixture(params=["lab", "seven_joint_lab"])
 def any_lab(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        timed = item.path.stem in ("test_floodlight", "test_live_cameras", "test_vive", "test_xarm")
+        if timed or item.path.parent.name in ("graph", "launch"):
+            item.add_marker("alone")

@@ -71,13 +71,12 @@ def test_the_doctor_drafts_a_rig_and_checks_it_and_the_host_flashes_its_light(st
     assert [on for _, on in edges] == [on for _, on in relay.edges[1:]] == [True, False] * 2
     assert [time_s for time_s, _ in edges] == pytest.approx([time_s for time_s, _ in relay.edges[1:]], abs=0.1)
 
+    rig = fleet_rig(fleet, tmp_path, light={"driver": "host", "host": "pi00"})
     fleet.cameras["dslr00"].card_bytes = 0
     fleet.plug("dslr00")
-    fleet.unplug("dslr01")
     fleet.plug("dslr02", "pi00")
+    fleet.unplug("dslr01")
     time.sleep(2)
-    rig = fleet_rig(fleet, tmp_path, light={"driver": "host", "host": "pi00"})
-    rig.write_text(rig.read_text().replace("host: pi00\n  look_at_m", "host: pi01\n  look_at_m"))
     result = robostage("doctor", "--rig", rig, "--json", "--out", tmp_path)
     found = {check["check"]: f"{check['level']}: {check['message']}" for check in json.loads(result.stdout)}
     assert result.returncode == 1
