@@ -74,7 +74,7 @@ light:                            # or `light: none`
 
 recording:
   reserve_gb: 20                  # a take ends when the disk has less than this free
-  max_take_s: 1790
+  max_take_s: 900
   max_missing_cameras: 0          # with more missing, a take is refused
   second_copy:                    # a folder that gets each movie too, before its card is cleared
   extra_topics: []                # such as [/wrench]

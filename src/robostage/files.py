@@ -44,13 +44,16 @@ def commit(path: Path) -> None:
     sync_to_disk(path.parent)
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str, sync: bool = True) -> None:
     """Leave either the old file or the new one, whenever the process dies. It uses any room set aside for it."""
     partial_path(path).touch()
     with partial_path(path).open("r+b") as file:
         file.write(text.encode())
         file.truncate()
-    commit(path)
+    if sync:
+        commit(path)
+    else:
+        partial_path(path).replace(path)
 
 
 def set_aside(path: Path, size: int) -> None:

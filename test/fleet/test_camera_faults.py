@@ -4,8 +4,11 @@ import time
 from fractions import Fraction
 
 import av
+import pytest
 from fleet_support import bytes_of, eventually, held_by
+from support import robostage
 
+from robostage.dslrs.client import HostClient, HostError
 from robostage.twin import canon
 
 
@@ -104,7 +107,7 @@ def test_a_full_card_ends_its_movie_early_and_keeps_its_camera_out(fleet, pc, al
 
 def test_wrong_settings_are_put_right_or_named_and_a_wrong_rate_marks_the_take(fleet, start_pc, all_cleared):
     nudged, on_auto, deaf = fleet.cameras.values()
-    deaf.ignored = {canon.ISO}
+    deaf.ignored, nudged.ignored = {canon.ISO}, {canon.AUTO_POWER_OFF}
     on_auto.choices[canon.SHUTTER] = [0x68]
     pc = start_pc(ready=False, canon=fleet.rig()["canon"] | {"settings": {"Aperture": "F5.6", "iso": 1600}})
     missing = pc.wait(lambda report: len(report.missing) == 2 and "ignores" in report.missing.get("dslr02", "")).missing
@@ -122,7 +125,7 @@ def test_wrong_settings_are_put_right_or_named_and_a_wrong_rate_marks_the_take(f
     pc.stop()
     all_cleared()
     assert kinds(take) == {"movie_format": "dslr01: it films 160x90 at 25 Hz, and the rig says 160x90 at 30"}
-    pc.wait(lambda report: "dslr01: it films" in report.warning)
+    pc.wait(lambda report: "dslr01: it films" in report.warning and "dslr00: it ignores autopoweroff" in report.warning)
 
 
 def test_split_unannounced_and_foreign_movies_are_each_told_apart(fleet, pc, all_cleared):
@@ -154,3 +157,48 @@ def test_a_movie_that_may_be_anothers_stays_on_its_card(fleet, pc, all_cleared):
     assert not held_by(take, camera)
     assert len(camera.card) == 2
     assert "Left on the card: MVI_0001.MP4, MVI_0002.MP4" in kinds(take)["camera_missing"]
+
+
+def test_a_movie_that_is_misreported_unreadable_or_undeletable_stays_and_holds_up_nothing(fleet, pc):
+    short, unreadable, locked = fleet.cameras.values()
+    first_handle, info, read, delete = 3, short._object_info, unreadable._read, locked._delete
+
+    def understate(handle):
+        described = info(handle)
+        return described[:8] + (1000).to_bytes(4, "little") + described[12:] if handle == first_handle else described
+
+    short._object_info, short._preview = understate, lambda: 0x2002
+    unreadable._read = lambda handle, at, count: (
+        0x2002 if (handle, at) == (first_handle, 0) else read(handle, at, count)
+    )
+    locked._delete = lambda handle: 0x200D if handle == first_handle else delete(handle)
+    first = film(pc)
+    report = pc.wait(lambda report: "can't be deleted" in report.warning and "can't be read" in report.problem)
+    assert "dslr01: MVI_0001.MP4" in report.problem
+    second = pc.start()
+    with pytest.raises(HostError, match="no live view"):
+        HostClient(fleet.hosts["pi00"], fleet.token_file.read_text()).ask("GET", f"/cameras/{short.serial}/preview")
+    pc.stop()
+    eventually(lambda: second.summary()["movies"] == 3 and all(len(c.card) == 1 for c in fleet.cameras.values()))
+    assert not kinds(second)
+    assert all(first_handle in camera.card for camera in fleet.cameras.values())
+    assert "dslr00: what the camera sent is no whole movie" in kinds(first)["movie_format"]
+    assert "has not arrived" in robostage("verify", first.path).stdout
+
+
+def test_an_armed_camera_that_was_never_told_to_start_claims_nobodys_movie(fleet, pc, all_cleared):
+    straggler, _, camera = fleet.cameras.values()
+    straggler.hung = True  # which keeps the others armed and waiting
+    take = pc.open_take()
+    eventually(lambda: (ledger := take.ledger()) and ledger.cameras["dslr02"].roll)
+    fleet.kill("pi01")
+    straggler.hung = False
+    pc.wait(lambda report: report.rolling)
+    pc.stop()
+    camera.press_record()
+    time.sleep(0.2)
+    fleet.boot("pi01")
+    all_cleared()
+    assert camera.rolling
+    assert not camera.told_to_record_s
+    assert "dslr02" in take.summary()["missing_cameras"]

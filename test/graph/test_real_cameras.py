@@ -74,6 +74,10 @@ def test_a_lab_of_real_drivers(tmp_path):
         node_process(graph, "dslr_array").kill()
         assert client.wait(lambda: dslrs.age_s > 0.5, 5)
         assert client.wait(lambda: dslrs.age_s < 0.3 and dslrs["rolling"], 20)
+        node_process(graph, "recorder").suspend()
+        assert not client.wait(lambda: not dslrs["rolling"], 3.4)
+        node_process(graph, "recorder").resume()
+        assert client.wait(lambda: client.take["state"] == "recording", 5)
         client.call("/take/stop")
         wait_for_movies(client, dslrs, take.name)
         assert len(views) > 3

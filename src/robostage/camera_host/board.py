@@ -44,7 +44,11 @@ class Board:
 
     def may_roll(self, key: str) -> bool:
         """A host that has just started lets its cameras roll on until it is told otherwise."""
-        return (self.wish is None or self.wish.key == key) and time.monotonic() - self._heard_s < ORPHANED_S
+        return (self.wish is None or self.wish.key == key) and not self.orphaned
+
+    @property
+    def orphaned(self) -> bool:
+        return time.monotonic() - self._heard_s > ORPHANED_S
 
     @property
     def calm(self) -> bool:

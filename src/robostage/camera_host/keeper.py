@@ -26,6 +26,7 @@ _BUSY_REPORTED_S, _BUSY_RECONNECTED_S = 3.0, 30.0
 _SUPPLIES_S = 10.0
 _RECONFIGURE_S = 2.0
 _READ_AGAIN_S = {"rolling": 10.0}
+_MODE = "output", "eosmovieswitch"
 _LOOKED_AT = ["shutterspeed", "aperture", "iso", "whitebalance"]
 
 
@@ -37,7 +38,7 @@ class Keeper:
         self.wake, self.closing = threading.Event(), threading.Event()
         self._previews: queue.SimpleQueue[Future[bytes]] = queue.SimpleQueue()
         self._configured: dict[str, str] | None = None
-        self._wrong_settings = ""
+        self._wrong_settings, self._held_still = "", False
         self._configured_s = self._supplied_s = self._polled_s = self._read_again_s = -math.inf
         board.post_camera(port, self.status)
         self.thread = threading.Thread(target=self._run, daemon=True)
@@ -78,6 +79,7 @@ class Keeper:
         with claim:
             self._post(serial=serial, state="preparing", problem="")
             self._card.reconnect()
+            self._held_still = False
             self._configured, self._wrong_settings, self._polled_s, self._supplied_s = None, "", -math.inf, -math.inf
             roller, free_s = Roller(camera, serial, self._board, self._spool), time.monotonic()
             while not self.closing.is_set():
@@ -101,7 +103,7 @@ class Keeper:
         if wanted or self._until_poll_s() <= 0:
             roller.hear(news := camera.call(Canon.poll))
             self._polled_s = time.monotonic()
-            self._configured = None if news.settings_changed else self._configured
+            self._configured = None if news.changed & {*(self._configured or ()), *_MODE} else self._configured
         if roll := roller.open_roll():
             state = roller.tend(roll, go=fresh and serial in wish.go)
             self._supplied_s = -math.inf
@@ -133,10 +135,18 @@ class Keeper:
         if now_s - self._supplied_s > _SUPPLIES_S:
             free_bytes, battery = camera.call(Canon.supplies)
             read = camera.call(Canon.read_settings, list(settings or _LOOKED_AT))
-            self._post(card_free_bytes=free_bytes, battery=battery, settings=read)
+            self._post(
+                card_free_bytes=free_bytes,
+                battery=battery,
+                settings=read,
+                choices=camera.call(Canon.choices, list(read)),
+            )
             self._supplied_s = now_s
         if settings is None:
             return "preparing"  # it is in no rig that this host has heard of, so it is left as it is
+        if not self._held_still:
+            self._post(warning=camera.call(Canon.hold_still))
+            self._held_still = True
         if settings != self._configured or (self._wrong_settings and now_s - self._configured_s > _RECONFIGURE_S):
             self._wrong_settings = camera.call(Canon.configure, settings)
             self._configured, self._configured_s = settings, time.monotonic()
@@ -146,7 +156,7 @@ class Keeper:
     def _show(self, camera: CanonProcess) -> None:
         waiting = [self._previews.get() for _ in range(self._previews.qsize())]
         if waiting := [future for future in waiting if future.set_running_or_notify_cancel()]:
-            with contextlib.suppress(BusyError):  # they time out
+            with contextlib.suppress(BusyError, CameraError):  # they time out, and the next poll finds a lost camera
                 jpeg = camera.call(Canon.preview)
                 for future in waiting:
                     future.set_result(jpeg)
@@ -157,11 +167,14 @@ class Keeper:
             return False
         serial = self.status.serial
         try:
-            for released in wish.release if may_delete else ():
-                if released.serial == serial and not getattr(self._board.roll(released.id), "cleared", False):
-                    self._card.clear(camera, released)
-                    self._supplied_s = -math.inf
-                    return True
+            released = [
+                roll
+                for roll in wish.release
+                if may_delete and roll.serial == serial and not getattr(self._board.roll(roll.id), "cleared", False)
+            ]
+            if self._card.clear_one(camera, released):
+                self._supplied_s = -math.inf
+                return True
             return self._card.copy_a_block(camera, self._board.rolls_of(serial))
         except BusyError:
             # A camera that won't be read just now may still be fit to film.

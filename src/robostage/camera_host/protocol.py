@@ -41,10 +41,12 @@ class CameraStatus(Frozen):
     problem: str = ""
     """Why it can't film."""
     offload_problem: str = ""
+    warning: str = ""
     card_free_bytes: int = 0
     battery: str = "unknown"
     settings: dict[str, str] = Field(default_factory=dict)
     """As read back."""
+    choices: dict[str, list[str]] = Field(default_factory=dict)
 
     @property
     def present(self) -> bool:

@@ -46,7 +46,7 @@ class Spool:
     def movie_path(self, roll_id: RollId, index: int) -> Path:
         return self._folder / "{}.{}.{}.movie".format(*roll_id, index)
 
-    def replace(self, old: Roll | None, new: Roll) -> bool:
+    def replace(self, old: Roll | None, new: Roll, sync: bool = True) -> bool:
         """Unless another thread has changed the roll since `old` was read."""
         with self._writing:
             if self._board.roll(new.id) is not old:
@@ -56,7 +56,7 @@ class Spool:
                     self.movie_path(new.id, index).unlink(missing_ok=True)
                 self._record_path(new.id).unlink(missing_ok=True)
             else:
-                files.write_whole(self._record_path(new.id), new.model_dump_json())
+                files.write_whole(self._record_path(new.id), new.model_dump_json(), sync)
             self._board.post_roll(new)
             return True
 

@@ -75,7 +75,7 @@ def _checks(lab: Lab, out: Path) -> Iterator[Check]:
     if not rig.simulated:
         yield "arm calibration", partial(_kinematics, lab)
         yield "camera calibration", partial(_camera_poses, lab)
-    yield from cameras.checks(lab)
+    yield from cameras.checks(lab, out)
     yield "disk", partial(_disk, lab, out)
 
 

@@ -48,8 +48,11 @@ def fetch(folder: Path, /, rig: str, json: bool = False) -> None:
         print_takes(summaries)
     else:
         print(f"No take in {store.path} awaits a movie")
-    if array.report.failed or array.report.problem or not array.settled:
-        raise RefusedError(f"{len(array.report.failed)} take(s) are not complete. {array.report.health().message}")
+    lacking = [s["id"] for s in summaries if any(finding["kind"] == "movies_missing" for finding in s["findings"])]
+    if lacking or array.report.failed or array.report.problem or not array.settled:
+        raise RefusedError(
+            f"{len({*lacking, *array.report.failed})} take(s) are not complete. {array.report.problem}".strip()
+        )
 
 
 def main(arguments: list[str]) -> None:

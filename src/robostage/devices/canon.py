@@ -28,7 +28,8 @@ class News(NamedTuple):
     recording: bool | None
     """None while the camera has yet to confirm a start or a stop."""
     added: list[str]
-    settings_changed: bool
+    changed: set[str]
+    """The settings whose values or choices have."""
 
 
 @contextlib.contextmanager
@@ -116,7 +117,7 @@ class Canon:
         self._drain()
         if _RECORD in self._changed:
             self._recording = self._get(_RECORD) == "Card"
-        news = News(None if _RECORD in self._unconfirmed else self._recording, self._added, bool(self._changed))
+        news = News(None if _RECORD in self._unconfirmed else self._recording, self._added, self._changed)
         self._added, self._changed = [], set()
         return news
 
@@ -131,10 +132,16 @@ class Canon:
             self._put("viewfinder", 1)
             time.sleep(_LIVE_VIEW_SETTLE_S)
             self._drain()
-        for name, value in _WHERE_OFFERED.items():
-            if name not in settings:
-                self._apply(name, value)
         return "; ".join(problem for name, value in settings.items() if (problem := self._apply(name, value)))
+
+    def hold_still(self) -> str:
+        """Switch off whichever of autofocus and automatic power-off it has. Returns what it wouldn't."""
+        offered = {name: value for name, value in _WHERE_OFFERED.items() if self._widget(name) is not None}
+        return "; ".join(problem for name, value in offered.items() if (problem := self._apply(name, value)))
+
+    def choices(self, names: list[str]) -> dict[str, list[str]]:
+        widgets = {name: widget for name in names if (widget := self._widget(name)) is not None}
+        return {n: list(w.get_choices()) for n, w in widgets.items() if w.get_type() == self._gp.GP_WIDGET_RADIO}
 
     def _apply(self, name: str, value: str) -> str:
         if (widget := self._widget(name)) is None:

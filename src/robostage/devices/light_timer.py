@@ -20,6 +20,7 @@ from robostage.jobs import claims
 from robostage.rig import pulses
 
 _PREDECESSOR_S = 1.0
+_ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def _say(*words: object) -> None:
@@ -49,9 +50,20 @@ def _serve(switch: Callable[[bool], object]) -> None:
         _say()
 
 
+def _ignore_signals() -> None:
+    """So that none can cut short the last switching off."""
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _end(*_: object) -> None:
+    _ignore_signals()
+    sys.exit()
+
+
 def main(relay: str) -> None:
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, lambda *_: sys.exit())
+    for number in _ENDINGS:
+        signal.signal(number, _end)
     warnings.simplefilter("ignore")  # gpiozero has one for each pin library that it tries
     kind, _, where = relay.partition(":")
     device = os.path.realpath(where) if kind == "serial" else where
@@ -62,7 +74,10 @@ def main(relay: str) -> None:
                 raise RefusedError("another process on this machine is using it")
             time.sleep(0.02)
         with claim, open_relay(relay) as switch:
-            _serve(switch)
+            try:
+                _serve(switch)
+            finally:
+                _ignore_signals()
     except BrokenPipeError:
         os._exit(0)
     except (RefusedError, OSError, ValueError) as error:

@@ -25,6 +25,8 @@ _IDLE_S = 0.25
 _LEAST_REST_S = 0.01
 _WAIT_S = 12.0
 """For a camera that is only on its way to being ready. After this it counts as missing."""
+_SPARED_WAIT_S = 4.0
+"""The same, where the rig lets a take do without it."""
 _STATE_WORDS = {"preparing": "being set up", "armed": "finishing", "rolling": "finishing", "finishing": "finishing"}
 
 
@@ -52,6 +54,7 @@ class Array:
         self.last_hosts: dict[str, str] = {}
         """By serial."""
         self._waiting_since_s: dict[str, float] = {}
+        self._has_started = False
         self._wrong_format: dict[str, str] = {}
         self._unreadable: list[str] = []
         self.report = Report()
@@ -105,7 +108,8 @@ class Array:
         if self._store.path.is_dir():
             self._fetcher.dispatch([c for c in self._custodies.values() if not c.changed], census, self._store.path)
         self.report = self._report(census, missing, waiting, problems)
-        busy = census.settling or self.report.pending or any(census.find(r.serial) for r in _all(orders))
+        at_work = [at for roll in _all(orders) if (at := census.find(roll.serial)) and not at[1].offload_problem]
+        busy = census.settling or self.report.pending or at_work
         self.settled = not busy and all(link.up_to_date or link.problem for link in self.links.values())
 
     def _open_or_close(self) -> None:
@@ -149,9 +153,11 @@ class Array:
             elif found and not (entry and entry.hosts) and (found[1].state != "ready" or serial in unsettled):
                 waiting[camera.name] = _STATE_WORDS.get(found[1].state, "finishing")
         self._waiting_since_s = {name: self._waiting_since_s.get(name, now_s) for name in waiting}
+        can_be_spared = len(missing) + len(waiting) <= self._rig.recording.max_missing_cameras and self._has_started
         for name, since_s in self._waiting_since_s.items():
-            if now_s - since_s > _WAIT_S:
+            if now_s - since_s > (_SPARED_WAIT_S if can_be_spared else _WAIT_S):
                 missing[name] = f"it is still {waiting.pop(name)}"
+        self._has_started |= not waiting
         return missing, waiting
 
     def _tell_hosts(self, census: Census, orders: Orders) -> None:
@@ -177,8 +183,14 @@ class Array:
             problems.append(f"movies are held up at {by_reason(held)}")
         open_id = current.take.path.name if current else ""
         pending = [custody.take.path.name for custody, reasons in blocked.items() if not all(reasons.values())]
-        flat = [c.name for c in self._rig.canons if (at := census.find(str(c.serial))) and at[1].battery == "Low"]
-        warnings = {name: why for name, why in self._wrong_format.items() if why} | dict.fromkeys(flat, "low battery")
+        warnings = {name: why for name, why in self._wrong_format.items() if why}
+        for camera in self._rig.canons:
+            if at := census.find(str(camera.serial)):
+                offload = at[1].offload_problem * (camera.name not in held)
+                if warning := "low battery" * (at[1].battery == "Low") or offload or at[1].warning:
+                    warnings[camera.name] = warning
+        if self._fetcher.copies_to_the_same_disk(self._store.path):
+            warnings["second_copy"] = "it is on the same disk as the takes"
         return Report(
             doing="recording" if current else "fetching movies" if pending else "connecting" if waiting else "ready",
             waiting=by_reason(waiting),

@@ -101,8 +101,11 @@ class Custody:
                 if not cleared and (known is None or known.handovers < roll.handovers):
                     orders.adopt[owner].append(roll)
                 if entry.arrived and self.awaits_release(entry, census) and self._is_safe(name, entry):
+                    whole = tuple(
+                        m for m, file in zip(roll.movies, entry.names, strict=True) if entry.files[file].plays
+                    )
                     for host in {*holders, *([] if cleared else [owner])}:
-                        orders.release[host].append(roll)
+                        orders.release[host].append(roll.but(movies=whole))
             if done:
                 del self.unfinished[name]
 

@@ -50,8 +50,12 @@ def download(client: HostClient, url: str, size: int, checksum: str, path: Path,
     files.commit(path)
 
 
+def share_a_disk(one: Path, other: Path) -> bool:
+    return one.exists() and one.stat().st_dev == other.stat().st_dev
+
+
 def copy_again(movie: Path, take: Path, second_copy: Path, checksum: str) -> Path:
-    """Into a folder that must be there already, since an unmounted disk is no second copy."""
+    """The folder is never made here, so that one inside a disk that is not mounted is missed."""
     if not second_copy.is_dir():
         raise RefusedError(f"the second copy's folder {second_copy} is not there, so movies stay on their cards")
     path = second_copy / take.name / movie.relative_to(take)

@@ -1,5 +1,6 @@
 """Chooses which movies to bring in next, oldest first and one at a time from each host, and runs those transfers."""
 
+import contextlib
 import shutil
 import threading
 import time
@@ -49,6 +50,11 @@ class Fetcher:
         self._failures: dict[_Job, _Failure] = {}
         self.blocked: dict[Custody, dict[str, str]] = {}
         """For each take with movies to come, why each of its cameras is held up. That is blank if it isn't."""
+
+    def copies_to_the_same_disk(self, store: Path) -> bool:
+        with contextlib.suppress(OSError):
+            return self._second_copy is not None and download.share_a_disk(self._second_copy, store)
+        return False
 
     def collect(self) -> None:
         for lane, (job, _, future) in list(self._running.items()):
@@ -127,7 +133,7 @@ class Fetcher:
             raise RefusedError(f"{path} is damaged, and no host has a copy")
         else:
             download.download(self._clients[lane], url, size, checksum, path, self._closing)
-        filed = Filed(size=size, xxh3_128=checksum, problem=_format_problem(path, job.custody.cameras[job.camera]))
+        filed = _examine(path, job.custody.cameras[job.camera], Filed(size=size, xxh3_128=checksum))
         try:
             if folder := self._second_copy:
                 return filed, [path, download.copy_again(path, job.custody.take.path, folder, checksum)], ""
@@ -152,13 +158,16 @@ def _camera_problem(entry: Entry, census: Census) -> str:
     return "" if census.settling else census.why_absent(entry.serial, entry.hosts[-1])
 
 
-def _format_problem(path: Path, camera: Camera) -> str:
+def _examine(path: Path, camera: Camera, filed: Filed) -> Filed:
     """No setting gives a Canon's frame rate, so only its movies can show that it is wrong."""
     try:
         size_px, rate_hz = video.mode_of(path)
+        filed.plays = video.is_whole_mp4(path)
     except RefusedError:
-        return "its movie is whole as the camera wrote it, but doesn't open"
-    if size_px == camera.size_px and abs(rate_hz / camera.rate_hz - 1) < _RATE_TOLERANCE:
-        return ""
-    wanted = "{}x{} at {:g}".format(*camera.size_px, camera.rate_hz)
-    return f"it films {size_px[0]}x{size_px[1]} at {rate_hz:.4g} Hz, and the rig says {wanted}"
+        filed.plays = False
+    if not filed.plays:
+        filed.problem = "what the camera sent is no whole movie, so the original is left on the card"
+    elif size_px != camera.size_px or abs(rate_hz / camera.rate_hz - 1) > _RATE_TOLERANCE:
+        wanted = "{}x{} at {:g}".format(*camera.size_px, camera.rate_hz)
+        filed.problem = f"it films {size_px[0]}x{size_px[1]} at {rate_hz:.4g} Hz, and the rig says {wanted}"
+    return filed

@@ -21,6 +21,11 @@ def end_with_parent(by: int = signal.SIGTERM) -> None:
     _prctl(_PR_SET_PDEATHSIG, by)
 
 
+def die_within(seconds: float) -> None:
+    """Have the kernel end this process, which works even in a deadlock that holds the GIL. Zero calls it off."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 def spawn(
     command: Sequence[str], environment: Mapping[str, str] | None = None, output: IO[bytes] | None = None
 ) -> subprocess.Popen[bytes]:

@@ -51,6 +51,18 @@ def mode_of(path: Path) -> tuple[tuple[int, int], float]:
         raise RefusedError(f"{path} is no video") from error
 
 
+def is_whole_mp4(path: Path) -> bool:
+    """Whether its boxes end exactly where the file does, and hold an index and frames. A MOV is made the same way."""
+    kinds, size = set(), path.stat().st_size
+    with path.open("rb") as file:
+        while len(head := file.read(16)) >= 8:
+            length = int.from_bytes(head[8:] if head[:4] == bytes([0, 0, 0, 1]) else head[:4])
+            kinds.add(head[4:8])
+            if length < 8 or file.seek(length - len(head), 1) >= size:
+                return file.tell() == size and length >= 8 and {b"moov", b"mdat"} <= kinds
+    return False
+
+
 def frame_before_end(path: Path, before_end_s: float) -> Pixels | None:
     with av.open(str(path)) as container:
         time_s = max((container.duration or 0) / av.time_base - before_end_s, 0)

@@ -1,11 +1,11 @@
 """One RealSense or webcam."""
 
-import signal
 import threading
 import time
 
 from robostage.devices import camera_feed
 from robostage.devices.live_camera import Frame, Lens
+from robostage.jobs import children
 from robostage.messages import stamps
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
@@ -30,8 +30,8 @@ class CameraNode(RigNode):
         self._thread.start()
 
     def _stay_alive(self) -> None:
-        """A driver can deadlock with the GIL held. The kernel's alarm then ends this process, to be restarted."""
-        signal.setitimer(signal.ITIMER_REAL, _HUNG_S[self._feed.streaming])
+        """If the driver deadlocks, this process ends, and is started again."""
+        children.die_within(_HUNG_S[self._feed.streaming])
 
     def _on_frame(self, stamp_s: float, frame: Frame, lenses: list[Lens]) -> None:
         self._frame_s = time.monotonic()

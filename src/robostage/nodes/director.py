@@ -19,6 +19,7 @@ from robostage.takes.take import MAX_TEXT, TEXTS, Take
 
 _RECORDER_SILENT_S = 0.7
 _STATES = {"/take/start": "starting", "/take/stop": "stopping"}
+_MISSING_FOR_GOOD_S = 2.0
 _CAMERAS_OPEN_S = 10.0  # after launch, before a live camera that is silent counts as missing
 _LIGHT_SETTLE_S = 0.15  # for the relay to open, and for the cameras to see that it has
 
@@ -53,8 +54,15 @@ class DirectorNode(RigNode):
     async def _start(self) -> str:
         if self._open_id():
             raise RefusedError(f"{self._open_id()} is still being recorded. Stop it first")
-        if not await self._until(lambda: not self._not_ready(), self._patience_s):
-            raise RefusedError(f"can't start a take: {self._not_ready()}")
+        asked_s = time.monotonic()
+
+        def is_decided() -> bool:
+            settled = time.monotonic() > max(asked_s + _MISSING_FOR_GOOD_S, self._started_s + _CAMERAS_OPEN_S)
+            return (problem := self._not_ready()) == "" or (settled and problem == self._too_few_cameras())
+
+        await self._until(is_decided, self._patience_s)
+        if problem := self._not_ready():
+            raise RefusedError(f"can't start a take: {problem}")
         await self._call(self._services.set_parameters("recorder", self._texts()))
         absent = set(self._recorder["missing_cameras"].split())
         take = self._last = Take(Path(await self._call(self._services.trigger("/recorder/start"))))

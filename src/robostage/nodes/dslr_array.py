@@ -49,9 +49,11 @@ class DslrArrayNode(RigNode):
 
     def _follow(self) -> None:
         recorder = self._recorder
-        lost = time.monotonic() - self._recorder_s > _RECORDER_LOST_S or (self.ending and self.ending_for(1.0))
+        take = Take(Path(recorder["path"])) if recorder["path"] else None
+        # A recorder that has only stalled will carry on, and so must the cameras.
+        lost = time.monotonic() - self._recorder_s > _RECORDER_LOST_S and not (take and take.has_a_recorder())
         if self._dslrs and recorder["store"]:  # until the recorder has spoken, cameras that are rolling roll on
-            take = Take(Path(recorder["path"])) if recorder["path"] and not lost else None
+            take = None if lost or (self.ending and self.ending_for(1.0)) else take
             self._dslrs.follow(Store(Path(recorder["store"])), take, int(recorder["offset_ns"] or 0))
 
     def health(self) -> Health:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 CRASHED = 70
 _ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _ON_NETWORK = "_ROBOSTAGE_ON_NETWORK"
+_TEARDOWN_S = 5  # Fast DDS can deadlock when a peer leaves at the wrong instant
 _MAX_WIND_DOWN_S = 4.0  # `ros2 launch` waits for 5
 
 
@@ -87,6 +88,7 @@ def _run(node_class: "type[Node]", signals: list[int]) -> None:
         while not node.wind_down() and time.monotonic() < deadline_s:
             executor.spin_until_future_complete(never, timeout_sec=0.02)
     finally:
+        children.die_within(_TEARDOWN_S)
         executor.shutdown()
         node.ros.destroy_node()
         rclpy.shutdown()

@@ -10,9 +10,12 @@ from robostage.rig.fields import Section
 HOST_PORT = 8471
 TOKEN_FILE = "~/.config/robostage/token"
 PAPER_SETTINGS = {"shutterspeed": "1/200", "aperture": "8", "iso": "3200", "whitebalance": "Fluorescent"}
+_NOT_SETTINGS = {"movierecordtarget", "viewfinder", "output", "movie", "capture", "eosremoterelease", "opcode"}
 
 
 def _setting_names(settings: dict[str, str]) -> dict[str, str]:
+    if own := [name for name in settings if name.lower() in _NOT_SETTINGS]:
+        raise ValueError(f"{own[0]} is how the host works the camera, and no setting. Remove it")
     return {name.lower(): value for name, value in settings.items()}
 
 

@@ -14,6 +14,8 @@ from robostage.rig.light import Light
 from robostage.rig.typed_yaml import Key, KeyedError
 from robostage.rig.volumes import Box, Volume
 
+_UNDER_29_59_S = 1790.0  # at which a DSLR stops
+_UNDER_4_GB_S = 900.0  # libgphoto2 can't read a larger movie, and an exFAT card doesn't split one
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
 
 
@@ -30,8 +32,7 @@ class Controller(Section):
 class Recording(Section):
     reserve_gb: float = Field(default=0.5, ge=0.01)
     """A take ends when the disk has less than this free."""
-    max_take_s: float = Field(default=1790.0, ge=1, le=36_000)
-    """The default is just short of the 29:59 at which a Canon stops."""
+    max_take_s: float | None = Field(default=None, ge=1, le=36_000)
     extra_topics: tuple[Annotated[str, Field(pattern=r"^(/[A-Za-z_][A-Za-z0-9_]*)+$")], ...] = Field(
         default=(), max_length=200
     )
@@ -112,6 +113,10 @@ class Rig(Section):
     @property
     def dslrs(self) -> list[Camera]:
         return [camera for camera in self.all_cameras if not camera.live]
+
+    @property
+    def longest_take_s(self) -> float:
+        return self.recording.max_take_s or (_UNDER_4_GB_S if self.canons else _UNDER_29_59_S)
 
     @property
     def canons(self) -> list[Camera]:

@@ -16,6 +16,8 @@ class Filed(pydantic.BaseModel):
     xxh3_128: str
     problem: str = ""
     """Such as a wrong frame rate."""
+    plays: bool = True
+    """If not, the camera may have misreported its size, so it is left on the card."""
 
 
 class Entry(pydantic.BaseModel):
@@ -55,11 +57,17 @@ class Ledger(Stored):
             if not (entry.roll and entry.roll.movies) and (entry.missing or (entry.roll and entry.roll.closed))
         }
 
+    @property
+    def taken_elsewhere(self) -> list[str]:
+        """The cameras whose cards were cleared for a copy of this take."""
+        return [name for name, entry in self.cameras.items() if entry.cleared and not entry.arrived]
+
     def findings(self) -> list[Finding]:
         missing = self.missing
         stopped = {n: e.roll.problem for n, e in self.cameras.items() if e.roll and e.roll.problem and n not in missing}
         wrong = {n: file.problem for n, e in self.cameras.items() for file in e.files.values() if file.problem}
         kinds = {"camera_missing": missing, "movie_interrupted": stopped, "movie_format": wrong}
+        kinds["movie_elsewhere"] = dict.fromkeys(self.taken_elsewhere, "its movie went to another copy of this take")
         return [Finding(kind=kind, message=by_reason(reasons)) for kind, reasons in kinds.items() if reasons]
 
 

@@ -133,8 +133,8 @@ class Recording:
             return f"the disk is full, down to the rig's reserve of {self._rig.recording.reserve_gb:g} GB"
         if self._queued_bytes - self._written_bytes > _MAX_QUEUED_BYTES:
             return "the disk is too slow for these streams"
-        if self.elapsed_s > self._rig.recording.max_take_s:
-            return f"it reached the rig's max_take_s of {self._rig.recording.max_take_s:g} s"
+        if self.elapsed_s > self._rig.longest_take_s:
+            return f"it reached the rig's max_take_s of {self._rig.longest_take_s:g} s"
         return None
 
     def close(self) -> None:

@@ -46,6 +46,8 @@ class Roll(Frozen):
     serial: Serial
     earlier: dict[str, int] = Field(default_factory=dict)
     """The size of each movie that was on the card before, by path. It is dropped once the roll is closed."""
+    told: bool = False
+    """To start. Whatever an untold camera films is someone else's."""
     started: bool = False
     closed: bool = False
     """Its movies are known, for good."""

@@ -1,5 +1,6 @@
 """One take: a folder with take.json, labels.json, bag/, video/ and derived/."""
 
+import fcntl
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -69,6 +70,14 @@ class Take:
 
     def save(self, record: Record) -> None:
         files.write_whole(self.record_path, record.model_dump_json(indent=1))
+
+    def has_a_recorder(self) -> bool:
+        try:
+            with self.lock_path.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def labels(self) -> Labels:
         path = self.path / "labels.json"

@@ -16,6 +16,8 @@ def verify(take: Take, second_copy: Path | None) -> Iterator[tuple[Path, str]]:
         yield take.bag / MCAP_NAME, check_bag(take.bag)
     ledger = take.ledger()
     for camera, entry in ledger.cameras.items() if ledger else ():
+        if not entry.arrived:
+            yield take.path / "video" / camera, "its movie has not arrived, so don't format its card"
         for name, filed in entry.files.items():
             for root in (take.path, *([second_copy / take.path.name] if second_copy else [])):
                 yield (path := root / "video" / camera / name), _problem(path, filed)

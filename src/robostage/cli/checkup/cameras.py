@@ -5,10 +5,11 @@ import os
 import time
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from robostage.cli.checkup.check import AdviceError, Check
 from robostage.devices import camera_feed, canon
-from robostage.dslrs import census
+from robostage.dslrs import census, download
 from robostage.dslrs.client import token_of
 from robostage.dslrs.host_light import open_light
 from robostage.dslrs.link import HostLink
@@ -23,7 +24,7 @@ _SETTLE_S = 0.3  # for the exposure to take effect
 _USABLE_BRIGHTNESS = 15, 200
 
 
-def checks(lab: Lab) -> Iterator[Check]:
+def checks(lab: Lab, out: Path) -> Iterator[Check]:
     rig = lab.rig
     for camera in rig.live_cameras:
         if not camera.simulated:
@@ -33,7 +34,7 @@ def checks(lab: Lab) -> Iterator[Check]:
     if rig.light and rig.light.driver != "twin":
         yield "light", partial(_light, lab)
     if rig.recording.second_copy:
-        yield "second copy", partial(_second_copy, lab, rig.recording.second_copy)
+        yield "second copy", partial(_second_copy, lab, rig.recording.second_copy, out)
 
 
 def _live_camera(lab: Lab, camera: Camera) -> str:
@@ -101,13 +102,20 @@ def _canon(lab: Lab, camera: Camera, seen: census.Census) -> str:
     host, status = found
     if problem := census.card_problem(camera, status):
         raise RefusedError(problem)
+    wanted = lab.rig.settings_of(camera)
+    for name, offered in status.choices.items():
+        if name in wanted and not any(canon.same_label(choice, wanted[name]) for choice in offered):
+            raise RefusedError(f"it doesn't offer {name} {wanted[name]}, but {', '.join(offered)}. Is its dial on M?")
     minutes = status.card_free_bytes / disk.movie_bytes_per_s(camera) / 60
     state = f"on {host}, card for {minutes:.0f} minutes, battery {status.battery}"
     if status.battery in ("Low", "25%"):
         raise AdviceError(f"{state}. Give it mains power")
     if camera.host not in (None, host):
         raise AdviceError(f"{state}. It works there, but the rig says {camera.host}")
-    wanted = lab.rig.settings_of(camera)
+    if unknown := [name for name in wanted if name not in status.settings]:
+        raise AdviceError(f"{state}. Whether it has {', '.join(unknown)} will show at launch")
+    if status.warning:
+        raise AdviceError(f"{state}, but {status.warning}")
     unset = [name for name, value in wanted.items() if not canon.same_label(status.settings.get(name, ""), value)]
     return state + f". Launch will set its {', '.join(unset)}" * bool(unset)
 
@@ -122,7 +130,11 @@ def _light(lab: Lab) -> str:
     return "its relay opens, and is off"
 
 
-def _second_copy(lab: Lab, name: str) -> str:
+def _second_copy(lab: Lab, name: str, out: Path) -> str:
     if not (folder := lab.file(name)).is_dir() or not os.access(folder, os.W_OK):
         raise RefusedError(f"{folder} is not a folder that can be written in. Mount its disk, or make it")
+    if folder.resolve() == out.resolve():
+        raise RefusedError(f"{folder} is the folder of takes itself. Name one on another disk")
+    if download.share_a_disk(folder, next(path for path in (out, *out.parents) if path.exists())):
+        raise AdviceError(f"{folder} is on the same disk as the takes. Is its own disk mounted?")
     return f"{folder} has room for {disk.seconds_left(lab.rig, folder) / 60:.0f} minutes of takes"
