@@ -70,7 +70,7 @@ canon:
 light:                            # or `light: none`
   driver: serial                  # or gpio with a pin, or host with a host
   port:                           # the relay's name under /dev/serial/by-id
-  pulse_s: 3.0
+  pulse_s:                        # such as 3 for the paper's one pulse, in place of two short trains
 
 recording:
   reserve_gb: 20                  # a take ends when the disk has less than this free

@@ -39,4 +39,3 @@ dome:
 
 light:
   driver: twin
-  pulse_s: 3.0

@@ -61,5 +61,7 @@ def _many_takes(out: Path) -> Iterator[Row]:
     method = f"blocks left in the basket, of seeds 0 to {_SEEDS - 1} in a row through the live graph"
     yield Row("capture.hand_successes", labels.count("success"), "takes", method)
     method = f"median of {_SHORT_TAKES} service calls, while earlier takes' movies are being drawn"
-    yield Row("capture.take_start_s", statistics.median(times_s["start"]), "s", f"{method}. It includes the 1 s flash")
-    yield Row("capture.take_stop_s", statistics.median(times_s["stop"]), "s", method)
+    yield Row(
+        "capture.take_start_s", statistics.median(times_s["start"]), "s", f"{method}. It includes the pulse train"
+    )
+    yield Row("capture.take_stop_s", statistics.median(times_s["stop"]), "s", f"{method}. It includes the pulse train")

@@ -15,7 +15,7 @@ from robostage.takes.take import Take
 from robostage.takes.views import views_before_end
 
 _MAX_TAKES = 10_000
-_CARRYING_BEFORE_END_S = 2.6  # when the hand has the block in the air
+_CARRYING_BEFORE_END_S = 3.8  # when the hand has the block in the air
 
 
 def demo(

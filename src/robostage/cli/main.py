@@ -16,6 +16,7 @@ COMMANDS = {
     "doctor": "check a rig's devices, disk and calibration, or draft a rig file",
     "fetch": "get the movies that takes still lack, with no graph running",
     "verify": "recheck the checksums of a folder of takes",
+    "sync": "align a take's cameras, or loose videos, by their flash",
     "host": "serve this machine's Canons to the main PC",
     "fleet": "start emulated Canons behind real camera hosts",
     "bench": "measure speed and reliability",

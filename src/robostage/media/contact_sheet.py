@@ -9,7 +9,7 @@ import numpy as np
 
 from robostage.geometry.arrays import DepthMm, Pixels
 
-_TILE_WIDTH, _TILE_HEIGHT, _CAPTION_HEIGHT, _GAP = 320, 180, 22, 6
+_CAPTION_HEIGHT, _GAP = 22, 6
 _BACKGROUND = 24
 
 
@@ -22,17 +22,25 @@ def colour_depth(depth_mm: DepthMm) -> Pixels:
     return np.where(valid[..., None], cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO)[..., ::-1], 0).astype(np.uint8)
 
 
-def write_contact_sheet(path: Path, views: Mapping[str, Pixels]) -> None:
-    columns = math.ceil(math.sqrt(len(views)))
-    cell_width, cell_height = _TILE_WIDTH + _GAP, _TILE_HEIGHT + _CAPTION_HEIGHT + _GAP
+def columns_for(count: int) -> int:
+    return math.ceil(math.sqrt(count))
+
+
+def sheet_of(views: Mapping[str, Pixels], tile_width: int = 320) -> Pixels:
+    columns, tile_height = columns_for(len(views)), tile_width * 9 // 32 * 2
+    cell_width, cell_height = tile_width + _GAP, tile_height + _CAPTION_HEIGHT + _GAP
     shape = (math.ceil(len(views) / columns) * cell_height + _GAP, columns * cell_width + _GAP, 3)
     sheet = np.full(shape, _BACKGROUND, np.uint8)
     for index, (caption, rgb) in enumerate(views.items()):
         left, top = _GAP + index % columns * cell_width, _GAP + index // columns * cell_height
-        scale = min(_TILE_WIDTH / rgb.shape[1], _TILE_HEIGHT / rgb.shape[0])
+        scale = min(tile_width / rgb.shape[1], tile_height / rgb.shape[0])
         tile = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        left += (_TILE_WIDTH - tile.shape[1]) // 2
+        left += (tile_width - tile.shape[1]) // 2
         sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
-        origin = (left, top + _TILE_HEIGHT + 16)
+        origin = (left, top + tile_height + 16)
         cv2.putText(sheet, caption, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, (230, 230, 230), 1, cv2.LINE_AA)
-    path.write_bytes(cv2.imencode(path.suffix, sheet[..., ::-1])[1].tobytes())
+    return sheet
+
+
+def write_contact_sheet(path: Path, views: Mapping[str, Pixels]) -> None:
+    path.write_bytes(cv2.imencode(path.suffix, sheet_of(views)[..., ::-1])[1].tobytes())

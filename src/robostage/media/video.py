@@ -1,25 +1,33 @@
 """Reading and writing video files."""
 
+from collections import deque
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
 
 import av
+import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.geometry.arrays import Pixels
+from robostage.geometry.arrays import Floats, Pixels
 
+SOUND_RATE_HZ, SOUND_BYTES_PER_S = 48_000, 8000
 _BT709 = 1
 
 
 def write_h264(
-    path: Path, frames: Iterable[Pixels], size_px: tuple[int, int], rate_hz: Fraction, most_bytes_per_s: int = 0
+    path: Path,
+    frames: Iterable[Pixels],
+    size_px: tuple[int, int],
+    rate_hz: Fraction,
+    most_bytes_per_s: int = 0,
+    sound: Floats | None = None,
 ) -> None:
     """Write an MP4 as a DSLR does: B-frames, half-second groups, full-range BT.709. It appears whole or not at all."""
-    with av.open(str(files.partial_path(path)), "w", format="mp4") as container:
+    with av.open(f"file:{files.partial_path(path)}", "w", format="mp4") as container:
         options = {"preset": "superfast", "crf": "20", "threads": "1", "bf": "2", "g": str(round(rate_hz / 2))}
         if most_bytes_per_s:
             options |= dict.fromkeys(["maxrate", "bufsize"], str(8 * most_bytes_per_s))
@@ -28,8 +36,17 @@ def write_h264(
         codec = stream.codec_context
         codec.color_range = ColorRange.JPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        packets: deque[av.Packet] = deque()
+        if sound is not None:
+            track = container.add_stream("aac", rate=SOUND_RATE_HZ, layout="mono", options={"aac_coder": "fast"})
+            track.bit_rate = 8 * SOUND_BYTES_PER_S
+            whole = av.AudioFrame.from_ndarray(sound.astype(np.float32)[None], format="fltp", layout="mono")
+            whole.sample_rate, whole.pts = SOUND_RATE_HZ, 0
+            packets = deque([*track.encode(whole), *track.encode()])
         reformatter = av.video.reformatter.VideoReformatter()
-        for rgb in frames:
+        for number, rgb in enumerate(frames):
+            while packets and (packets[0].pts or 0) < number / rate_hz * SOUND_RATE_HZ:
+                container.mux(packets.popleft())
             frame = reformatter.reformat(
                 av.VideoFrame.from_ndarray(rgb, format="rgb24"),
                 format="yuv420p",
@@ -37,7 +54,7 @@ def write_h264(
                 dst_color_range=ColorRange.JPEG,
             )
             container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+        container.mux([*stream.encode(), *packets])
     files.commit(path)
 
 

@@ -10,6 +10,7 @@ from robostage.geometry.arrays import DepthMm, Floats, Pixels
 from robostage.messages import types as msg
 
 _JPEG_QUALITY = 92
+_GREY_FLAGS = {1: cv2.IMREAD_GRAYSCALE} | {n: getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{n}") for n in (2, 4, 8)}
 
 
 def colour_image(header: msg.Header, rgb: Pixels) -> msg.Image:
@@ -68,8 +69,8 @@ def depth_of(message: msg.Image) -> DepthMm:
     return cast(DepthMm, message_to_cvimage(cast(Any, message)))
 
 
-def thumbnail_of(message: msg.CompressedImage) -> Pixels | None:
-    """Grey, at an eighth of the size, which JPEG gives without a full decode. None if the image is corrupt."""
+def grey_of(message: msg.CompressedImage, shrink: int) -> Pixels | None:
+    """Smaller by 1, 2, 4 or 8, which JPEG gives without a full decode. None if the image is corrupt."""
     if not len(message.data):
         return None
-    return cast(Pixels | None, cv2.imdecode(message.data, cv2.IMREAD_REDUCED_GRAYSCALE_8))
+    return cast(Pixels | None, cv2.imdecode(message.data, _GREY_FLAGS[shrink]))

@@ -48,6 +48,7 @@ TF = Topic("/tf", msg.TFMessage)
 TF_STATIC = Topic("/tf_static", msg.TFMessage, LATCHED)
 ROBOT_DESCRIPTION = Topic("/robot_description", msg.String, LATCHED)
 SYNC_EVENTS = Topic("/sync/events", msg.TimeReference)
+LIGHT_SENSOR = Topic("/sync/light_sensor", msg.Illuminance)
 LIGHT_COMMANDS = Topic("/floodlight/events", msg.TimeReference)
 CLOCK = Topic("/clock", msg.Clock)
 

@@ -17,6 +17,7 @@ DiagnosticArray = jazzy.diagnostic_msgs__msg__DiagnosticArray
 DiagnosticStatus = jazzy.diagnostic_msgs__msg__DiagnosticStatus
 Duration = jazzy.builtin_interfaces__msg__Duration
 Header = jazzy.std_msgs__msg__Header
+Illuminance = jazzy.sensor_msgs__msg__Illuminance
 Image = jazzy.sensor_msgs__msg__Image
 JointState = jazzy.sensor_msgs__msg__JointState
 JointTrajectory = jazzy.trajectory_msgs__msg__JointTrajectory

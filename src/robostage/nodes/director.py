@@ -1,6 +1,8 @@
 """Runs a take: opens the recording, waits for the DSLRs to roll, flashes the light, and keeps the labels."""
 
+import contextlib
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from robostage.nodes.awaiting import Awaiter
 from robostage.nodes.base import RigNode
 from robostage.nodes.peers import Status
 from robostage.rig.pulses import MAX_PATTERN_S
+from robostage.sync import trains
 from robostage.takes.ledger import by_reason
 from robostage.takes.take import MAX_TEXT, TEXTS, Take
 
@@ -90,11 +93,12 @@ class DirectorNode(RigNode):
         if problem := self._too_few_cameras():
             raise RefusedError(problem)
         if rig.light:
-            await self._flash()
+            await self._flash(rig.light.fixed_pattern_s or trains.train_s(take_id, at_end=False))
         if self._open_id() != take_id:
             raise RefusedError(self._recorder["ended_because"] or "the recorder has stopped")
 
-    async def _flash(self) -> None:
+    async def _flash(self, pattern_s: Sequence[float]) -> None:
+        await self._call(self._services.set_parameters("floodlight", {"pattern_s": " ".join(map(str, pattern_s))}))
         number = await self._call(self._services.trigger("/floodlight/flash"))
         if not await self._until(lambda: self._light["finished"] == number, MAX_PATTERN_S + 2) and not self.ending:
             raise RefusedError("the floodlight never finished its flash")
@@ -106,6 +110,13 @@ class DirectorNode(RigNode):
         if not self._open_id():
             self._clear_label()  # it was meant for a take that has ended, and not for the next
             raise RefusedError(f"no take is being recorded. {self._recorder['ended_because']}".strip(". "))
+        light = self.lab.rig.light
+        if light and light.fixed_pattern_s is None and self._light.age_s < _RECORDER_SILENT_S:
+            with contextlib.suppress(RefusedError):  # without its second train, a take's drift is only less sure
+                await self._flash(trains.train_s(self._open_id(), at_end=True))
+        return await self._close()
+
+    async def _close(self) -> str:
         await self._call(self._services.set_parameters("recorder", self._texts()))
         path = await self._call(self._services.trigger("/recorder/stop"))
         await self._until(lambda: not self._open_id() and not self._dslrs["open"], 2.0)
@@ -114,7 +125,7 @@ class DirectorNode(RigNode):
     async def _discard(self) -> str:
         take = self._latest()
         if self._open_id():
-            await self._stop()
+            await self._close()
         take.relabel(discarded=True)
         self._discarded = [*(other for other in self._discarded if other.path != take.path), take]
         return str(take.path)

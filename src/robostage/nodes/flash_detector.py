@@ -24,7 +24,7 @@ class FlashDetectorNode(RigNode):
             self.subscribe(topics.CameraTopics(camera.name).jpeg, on_image, topics.NEWEST)
 
     def _on_image(self, camera: str, detector: FlashDetector, image: msg.CompressedImage) -> None:
-        grey = images.thumbnail_of(image)
+        grey = images.grey_of(image, shrink=8)
         if grey is not None and (edge := detector.add(msg.to_ns(image.header.stamp), grey)):
             header = msg.header(edge.stamp_ns, camera)
             self._events.send(msg.TimeReference(header, header.stamp, "on" if edge.on else "off"))

@@ -13,6 +13,7 @@ from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes import isolation, twin_link
 from robostage.nodes.base import RigNode
+from robostage.rig import pulses
 
 _TWIN_RELAY_DELAY_S = 0.035, 0.045
 
@@ -24,6 +25,9 @@ class FloodlightNode(RigNode):
     def __init__(self) -> None:
         super().__init__()
         self._light = open_light(self.lab, str(isolation.current_domain())) if self.lab.rig.light else None
+        self.parameter(
+            "pattern_s", "1", "Seconds on, off, on and so forth, with spaces. The director sets this", fixed=False
+        )
         self._commands = self.publisher(topics.LIGHT_COMMANDS)
         self._truth = self.publisher(twin_link.LIGHT) if self.lab.rig.simulated else None
         self._player: threading.Thread | None = None
@@ -36,14 +40,17 @@ class FloodlightNode(RigNode):
         return self._player is not None and self._player.is_alive()
 
     def _flash(self) -> str:
-        if self._light is None or (light := self.lab.rig.light) is None:
+        if self._light is None:
             raise RefusedError("the rig has no light")
         if problem := self._light.problem or "the light is already flashing" * self._playing:
             raise RefusedError(problem)
+        try:
+            pattern_s = [float(step) for step in self.ros.get_parameter("pattern_s").value.split()]
+            pulses.check_pattern(pattern_s)
+        except ValueError as error:
+            raise RefusedError(f"the floodlight's pattern_s is wrong: {error}") from error
         self._flashes, self._failure = self._flashes + 1, ""
-        self._player = threading.Thread(
-            target=self._play, args=[self._light, light.pattern_s or [light.pulse_s]], daemon=True
-        )
+        self._player = threading.Thread(target=self._play, args=[self._light, pattern_s], daemon=True)
         self._player.start()
         return str(self._flashes)
 

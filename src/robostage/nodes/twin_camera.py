@@ -11,7 +11,7 @@ from robostage.nodes.base import RigNode
 from robostage.nodes.camera_outlets import CameraOutlets, own_camera
 from robostage.twin.renderer import Renderer
 from robostage.twin.scene import own_random
-from robostage.twin.sensor import EXPOSURE_S, Sensor
+from robostage.twin.sensor import EXPOSURE_S, Sensor, latency_s
 
 _MAX_BACKLOG_S = 0.4  # a real camera's driver queues about this many frames before it drops one
 
@@ -24,7 +24,8 @@ class TwinCameraNode(RigNode):
         super().__init__()
         self._camera = own_camera(self, simulated=True)
         self._renderer = Renderer(self.lab, [self._camera])
-        self._sensor = Sensor(self._renderer, self._camera)
+        self._sensor = Sensor(self._renderer, self._camera, exposure_s=self._camera.exposure_s or EXPOSURE_S)
+        self._latency_s = latency_s(self._camera)
         self._outlets = CameraOutlets(self, self._camera)
         self._period_s = 1 / self._camera.rate_hz
         self._next_s = own_random(self._camera.name, "phase").uniform(0, self._period_s)
@@ -36,9 +37,9 @@ class TwinCameraNode(RigNode):
         if (missed := math.ceil((oldest_s - self._next_s) / self._period_s)) > 0:
             self._next_s += missed * self._period_s
             self._dropped += missed if self._frames else 0
-        if self._next_s + EXPOSURE_S / 2 <= time_s:
+        if self._next_s + max(self._latency_s, (self._camera.exposure_s or EXPOSURE_S) / 2) <= time_s:
             rgb = self._sensor.expose(self._history, self._next_s)
-            stamp_ns = stamps.system_ns(self._next_s)
+            stamp_ns = stamps.system_ns(self._next_s + self._latency_s)
             self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
             self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1
 

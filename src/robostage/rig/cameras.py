@@ -50,6 +50,8 @@ class Camera(Section):
     exposure_s: Annotated[Annotated[float, Field(ge=0.0001, le=0.2)] | None, BeforeValidator(_auto_as_none)] = 0.01
     """Of a RealSense's colour, or a webcam. None is automatic."""
     gain: float | None = Field(default=None, ge=0)
+    latency_s: float | None = Field(default=None, ge=-0.1, le=0.5)
+    """Of a live camera's stamps, for takes in which the arm moves too little to show it."""
     infrared: bool = False
     emitter: bool = True
     size_px: SizePx = (640, 480)

@@ -18,9 +18,9 @@ class Light(Section):
     active_low: bool = False
     port: str | None = None
     host: str | None = None
-    pulse_s: float = Field(default=1.0, ge=0.2, le=pulses.MAX_PULSE_S)
+    pulse_s: float | None = Field(default=None, ge=0.2, le=pulses.MAX_PULSE_S)
     pattern_s: tuple[float, ...] | None = None
-    """In place of the single pulse."""
+    """Either is played once, at the start, in place of the take's own two trains."""
 
     @field_validator("pattern_s")
     @classmethod
@@ -36,6 +36,10 @@ class Light(Section):
                 if driver != self.driver and getattr(self, key) is not Light.model_fields[key].default:
                     raise KeyedError((key,), f"this is for the `{driver}` driver. Remove it, or change the driver")
         return self
+
+    @property
+    def fixed_pattern_s(self) -> tuple[float, ...] | None:
+        return self.pattern_s or (None if self.pulse_s is None else (self.pulse_s,))
 
     @property
     def unset_key(self) -> str | None:

@@ -3,14 +3,13 @@
 from collections import deque
 from typing import NamedTuple
 
-import numpy as np
+from robostage.geometry.arrays import Pixels
+from robostage.media.luma import Grids, Samples, grid_of
+from robostage.sync.steps import COARSE, LEAST_STEP, find_steps
 
-from robostage.geometry.arrays import Floats, Pixels
-
-_LEAST_CHANGE = 0.12  # in log brightness
-_AGREEING_SHARE = 0.75
-_BLACK_OFFSET = 8.0  # keeps noise in dark pixels from counting as a large ratio
-_SATURATED = np.log(250 + _BLACK_OFFSET)
+_KEPT_FRAMES = 24
+_SETTLED_FRAMES = 2
+_LEAST_SIZE = 2 * LEAST_STEP  # it has no stronger step to compare with, as a whole video has
 
 
 class Edge(NamedTuple):
@@ -19,30 +18,24 @@ class Edge(NamedTuple):
 
 
 class FlashDetector:
-    """A flash changes most pixels in the same direction at once. A passing arm or person changes only some."""
-
     def __init__(self) -> None:
-        self._frames: deque[tuple[int, Floats]] = deque(maxlen=4)
+        self._frames: deque[tuple[int, Grids]] = deque(maxlen=_KEPT_FRAMES)
+        self._reported_ns = -1
 
     def add(self, stamp_ns: int, grey: Pixels) -> Edge | None:
-        """An edge is reported one frame after the first frame that shows it."""
-        level = np.log(grey.reshape(-1) + _BLACK_OFFSET)
-        if self._frames and self._frames[-1][1].shape != level.shape:
-            self._frames.clear()
-        self._frames.append((stamp_ns, level))
-        if len(self._frames) < 4:
-            return None
-        (_, before), (early_ns, early), (late_ns, late), (_, after) = self._frames
-        usable = np.minimum(before, after) < _SATURATED
-        change = (after - before)[usable]
-        if not change.size or abs(total := float(change.mean())) < _LEAST_CHANGE:
-            return None
-        if np.mean(change * np.sign(total) > _LEAST_CHANGE / 2) < _AGREEING_SHARE:
-            return None
-        # Only one position of the window has the half-way point between its middle frames.
-        early_share, late_share = (float((frame - before)[usable].mean()) / total for frame in (early, late))
-        if not early_share < 0.5 <= late_share:
-            return None
-        return Edge(
-            early_ns + round((late_ns - early_ns) * (0.5 - early_share) / (late_share - early_share)), total > 0
-        )
+        """An edge is reported two frames after it is over."""
+        if self._frames and stamp_ns <= self._frames[-1][0]:
+            self._frames.clear()  # the clock was set back
+            self._reported_ns = -1
+        self._frames.append((stamp_ns, grid_of(grey, COARSE)))
+        frames = self._frames
+        lately = frames[-1][1].mean() / (frames[max(-len(frames), -_KEPT_FRAMES // 3)][1].mean() + 1e-3)
+        just_before = frames[-1][1].mean() / (frames[max(-len(frames), -2 - _SETTLED_FRAMES)][1].mean() + 1e-3)
+        if max(abs(lately - 1), abs(just_before - 1)) < LEAST_STEP / 2:
+            return None  # which spares nearly every frame the search
+        for step in find_steps(Samples.of(((ns - stamp_ns) / 1e9, grid) for ns, grid in frames)):
+            is_new = frames[step.before][0] >= self._reported_ns and step.before > 0
+            if is_new and abs(step.size) > _LEAST_SIZE and step.after + _SETTLED_FRAMES < len(frames):
+                self._reported_ns = frames[step.after][0]
+                return Edge(stamp_ns + round(step.time_s * 1e9), step.on)
+        return None

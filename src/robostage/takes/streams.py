@@ -21,6 +21,7 @@ OCCASIONAL_TOPICS: list[Topic[Any]] = [
     topics.CONTROLLER_BUTTONS,
     topics.SYNC_EVENTS,
     topics.LIGHT_COMMANDS,
+    topics.LIGHT_SENSOR,
     topics.DIAGNOSTICS,
     topics.TAKE_STATUS,
     topics.SAFETY_STATUS,

@@ -19,6 +19,7 @@ from robostage.rig.loader import Lab
 from robostage.rig.schema import Rig
 from robostage.rig.urdf import WORLD, read_robot
 from robostage.takes.take import Take
+from robostage.twin import sound
 from robostage.twin.history import History
 from robostage.twin.renderer import Renderer
 from robostage.twin.scene import own_random, true_link_from_camera
@@ -141,8 +142,27 @@ def develop(take: Take, share: int = 0, shares: int = 1) -> None:
         for camera in cameras:
             timing, movie = truth.cameras[camera.name], take.path / "video" / camera.name / f"{card.stem}.mp4"
             end_s = history.times_s[-1] if history.times_s else 0.0
-            middles_s = np.arange(timing.first_frame_s, end_s, timing.frame_period_s).tolist()
-            if middles_s and not movie.exists():
+            if timing.first_frame_s < end_s and not movie.exists():
                 movie.parent.mkdir(parents=True, exist_ok=True)
-                sensor = Sensor(renderer, camera, timing.readout_s)
-                write_h264(movie, (sensor.expose(history, time_s) for time_s in middles_s), camera.size_px, RATE_HZ)
+                write_movie(movie, renderer, camera, timing, history, end_s, truth.origin_ns)
+
+
+def write_movie(
+    path: Path,
+    renderer: Renderer,
+    camera: Camera,
+    timing: CameraTruth,
+    history: History,
+    end_s: float,
+    seed: int,
+    most_bytes_per_s: int = 0,
+) -> None:
+    """Movies with one seed have one room's sound."""
+    sensor = Sensor(renderer, camera, timing.readout_s)
+    middles_s = np.arange(timing.first_frame_s, end_s, timing.frame_period_s).tolist()
+    rate_hz = Fraction((1 + timing.drift_ppm * 1e-6) / timing.frame_period_s).limit_denominator(1001)
+    position_m = np.array(timing.link_from_camera)[:3, 3]
+    heard = sound.heard(
+        history, seed, position_m, timing.first_frame_s, timing.drift_ppm, float(len(middles_s) / rate_hz)
+    )
+    write_h264(path, (sensor.expose(history, s) for s in middles_s), camera.size_px, rate_hz, most_bytes_per_s, heard)

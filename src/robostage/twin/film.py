@@ -52,7 +52,9 @@ class TwinFilm:
         bytes_per_s = max(round(width * height * _BYTES_PER_PIXEL_S), 20_000)
         path, history = self._folder / f"{next(self._numbers)}.mp4", self.history.between(start_s - 1, end_s + 1)
         job = self._lab.path, self._cameras[camera], history, start_s, end_s, rate_hz, bytes_per_s, path
-        return Shot(round((end_s - start_s + 2) * (bytes_per_s + 2000)), self._pool.submit(_draw, *job))
+        return Shot(
+            round((end_s - start_s + 2) * (bytes_per_s + 2 * video.SOUND_BYTES_PER_S)), self._pool.submit(_draw, *job)
+        )
 
     def discard(self, shot: Shot) -> None:
         shot.movie.add_done_callback(lambda movie: movie.result().unlink())
@@ -87,10 +89,8 @@ def _renderer_of(rig: Path) -> Renderer:
 def _draw(
     rig: Path, camera: Camera, history: History, start_s: float, end_s: float, rate_hz: Fraction, most: int, path: Path
 ) -> Path:
-    timing = dslr.camera_truth(camera, np.random.default_rng(0), rate_hz)
-    sensor = Sensor(_renderer_of(rig), camera, timing.readout_s)
-    middles_s = np.arange(start_s, max(end_s, start_s + 0.1), timing.frame_period_s).tolist()
-    video.write_h264(path, (sensor.expose(history, time_s) for time_s in middles_s), camera.size_px, rate_hz, most)
+    timing = dslr.camera_truth(camera, np.random.default_rng(0), rate_hz).model_copy(update={"first_frame_s": start_s})
+    dslr.write_movie(path, _renderer_of(rig), camera, timing, history, max(end_s, start_s + 0.1), 0, most)
     return path
 
 

@@ -21,10 +21,17 @@ _MAX_BANDS = 8
 _STILL = 1e-5
 
 
+def latency_s(camera: Camera) -> float:
+    """How much later a live camera's stamps are than its exposures."""
+    return own_random(camera.name, "latency").uniform(0.015, 0.06)
+
+
 class Sensor:
-    def __init__(self, renderer: Renderer, camera: Camera, readout_s: float = 0.0) -> None:
+    def __init__(
+        self, renderer: Renderer, camera: Camera, readout_s: float = 0.0, exposure_s: float = EXPOSURE_S
+    ) -> None:
         """`readout_s` is how much later the last row is exposed than the first."""
-        self._renderer, self._camera = renderer, camera
+        self._renderer, self._camera, self._exposure_s = renderer, camera, exposure_s
         width, height = camera.size_px
         self._row_delays_s: Floats = np.linspace(-readout_s / 2, readout_s / 2, height)
         self._random = own_random(camera.name, "noise")
@@ -41,7 +48,7 @@ class Sensor:
             # Rows are drawn in bands, enough of them that moving things step by about a pixel between two.
             motion_px = self._renderer.motion_px(self._camera, *map(history.state_at, times_s[[0, -1]]))
             bands = min(max(math.ceil(motion_px), 1), _MAX_BANDS)
-        lit_share = history.lit_share(times_s, EXPOSURE_S)
+        lit_share = history.lit_share(times_s, self._exposure_s)
         edges = np.linspace(0, len(times_s), bands + 1).astype(int)
         rgb = np.concatenate(
             [
