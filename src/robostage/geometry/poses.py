@@ -36,3 +36,7 @@ def look_at(position_m: ArrayLike, target_m: ArrayLike, up: ArrayLike) -> Floats
         raise ValueError("the view has no direction, or runs along `up`")
     axes = np.column_stack([right, np.cross(forward, right), forward])
     return pose(position_m, axes / np.linalg.norm(axes, axis=0))
+
+
+def inverse(a_from_b: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(a_from_b), float)

@@ -48,7 +48,9 @@ def _frame_grid(frame: av.VideoFrame, size: int) -> Grids:
     if not layout.name.startswith("yuv") or not layout.is_planar or layout.components[0].bits != 8:
         return grid_of(cast(Pixels, frame.to_ndarray(format="gray")), size)
     plane = frame.planes[0]
-    grid = grid_of(np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width], size)
+    grid = grid_of(
+        np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width], size
+    )
     return grid if full_range else np.maximum((grid - 16 / 255) * np.float32(255 / 219), 0)
 
 
@@ -88,11 +90,11 @@ class LumaReader:
         """The first frame's time on the container's own timeline."""
         return self._first_pts * self._tick_s
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
         return self._container.demux(self._stream)
 
-    def _packets_from(self, time_s: float) -> Iterator[av.Packet]:
-        """From a keyframe that is shown at or before this time. A seek may land on one that is only stored before it."""
+    def _packets_from(self, time_s: float) -> Iterator["av.Packet[av.VideoStream]"]:
+        """From a keyframe that is shown at or before this time. A seek may land on one only stored before it."""
         back_s = 0.0
         while True:
             self._container.seek(self._first_pts + max(round((time_s - back_s) / self._tick_s), 0), stream=self._stream)
@@ -155,7 +157,9 @@ def open_luma(path: Path, for_viewing: bool = False) -> Iterator[LumaReader]:
     try:
         # The prefix keeps a name with a colon from being taken for a protocol.
         with av.open(
-            f"file:{path}", options={"probesize": "32768", "analyzeduration": "1"}, metadata_errors="replace"
+            f"file:{path}",
+            options={"probesize": "32768", "analyzeduration": "1", "skip_frame": "all"},
+            metadata_errors="replace",
         ) as container:
             yield LumaReader(container, for_viewing)
     except av.FFmpegError as error:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -28,15 +28,22 @@ def write_h264(
 ) -> None:
     """Write an MP4 as a DSLR does: B-frames, half-second groups, full-range BT.709. It appears whole or not at all."""
     with av.open(f"file:{files.partial_path(path)}", "w", format="mp4") as container:
-        options = {"preset": "superfast", "crf": "20", "threads": "1", "bf": "2", "g": str(round(rate_hz / 2))}
+        options = {
+            "preset": "superfast",
+            "crf": "20",
+            "threads": "1",
+            "bf": "2",
+            "g": str(round(rate_hz / 2)),
+            "sc_threshold": "0",
+        }
         if most_bytes_per_s:
-            options |= dict.fromkeys(["maxrate", "bufsize"], str(8 * most_bytes_per_s))
+            options |= {"maxrate": str(8 * most_bytes_per_s), "bufsize": str(4 * most_bytes_per_s)}  # one group's worth
         stream = container.add_stream("libx264", rate=rate_hz, options=options)
         stream.width, stream.height = size_px
         codec = stream.codec_context
         codec.color_range = ColorRange.JPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        packets: deque[av.Packet] = deque()
+        packets: deque[Any] = deque()
         if sound is not None:
             track = container.add_stream("aac", rate=SOUND_RATE_HZ, layout="mono", options={"aac_coder": "fast"})
             track.bit_rate = 8 * SOUND_BYTES_PER_S

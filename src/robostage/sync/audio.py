@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from robostage.geometry.arrays import Floats
 from robostage.media.sound import Sound, read_sound
 from robostage.sync.clocks import COVERAGE, CRYSTAL_DRIFT
 from robostage.sync.loose import readers
@@ -44,7 +44,7 @@ class Reference:
         if len(other.samples) < length:
             return None
         for start in np.unique(np.linspace(0, len(other.samples) - length, _WINDOWS).astype(int)).tolist():
-            window = other.samples[start : start + length] * np.hanning(length) ** 0.5
+            window = other.samples[start : start + length] * np.sin(np.linspace(0, np.pi, length))
             match = np.fft.irfft(self._spectrum * _whitened(np.fft.rfft(window, self._size)).conj(), self._size)
             peak, echoes = int(match.argmax()), round(_ECHOES_S * _RATE_HZ)
             below, top, above = match[np.arange(peak - 1, peak + 2) % self._size]
@@ -66,7 +66,7 @@ class Reference:
         return Lag(float(lags_s.mean() - drift * times_s.mean()), float(drift))
 
 
-def _whitened(spectrum: Floats) -> Floats:
+def _whitened(spectrum: npt.NDArray[np.complex128]) -> npt.NDArray[np.complex128]:
     """So that a hum, which matches anywhere, counts no more than any other pitch."""
     return np.asarray(spectrum / (np.abs(spectrum) + 1e-12))
 

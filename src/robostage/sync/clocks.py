@@ -182,7 +182,7 @@ class Solution:
             any(system.misses[r] > _STRAY_S and system.surprises[r] > 4 for r in rows) for rows in self._rows[view]
         ]
         shutter = (max(readout_s, 0.0), exposure_s) if known else (None, None)
-        return Clock(offset_s, drift, *shutter, strays=sum(stray) > max(1, len(stray) / 6))
+        return Clock(offset_s, drift, shutter[0], shutter[1], sum(stray) > max(1, len(stray) / 6))
 
     def uncertainty_s(self, view: int, own_s: float, from_edge: int | None = None) -> float:
         """Of the shared time at the view's own time, or of how long that is after one of the light's edges."""

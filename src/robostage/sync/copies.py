@@ -1,7 +1,7 @@
 """Aligned videos, cut to the time that they share: a copy of each, or all in one mosaic."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
@@ -36,7 +36,7 @@ def shared_times_s(videos: Sequence[Video]) -> tuple[Floats, Fraction]:
     return times_s, rate_hz
 
 
-def _frames(parts: Sequence[Video], from_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
+def _frames(parts: Sequence[Video], from_s: float) -> Generator[tuple[float, av.VideoFrame], None, None]:
     for video in sorted(parts, key=lambda video: video.time_s(0)):
         with open_luma(Path(video.path), for_viewing=True) as reader:
             for frame_s, frame in reader.pictures(from_s - video.time_s(0) - 0.5, np.inf):
@@ -45,7 +45,7 @@ def _frames(parts: Sequence[Video], from_s: float) -> Iterator[tuple[float, av.V
 
 def nearest_frames(parts: Sequence[Video], times_s: Floats, width_px: int | None = None) -> Iterator[Pixels]:
     """For each time, the one camera's nearest frame, upright."""
-    with contextlib.closing(_frames(parts, times_s[0])) as frames:  # type: ignore[type-var]
+    with contextlib.closing(_frames(parts, times_s[0])) as frames:
         shown, following = next(frames), next(frames, None)
         for time_s in times_s:
             while following and following[0] + shown[0] < 2 * time_s:
@@ -53,7 +53,7 @@ def nearest_frames(parts: Sequence[Video], times_s: Floats, width_px: int | None
             frame = shown[1]
             scale = min((width_px or frame.width) / frame.width, 1) / 2
             size = {"width": 2 * max(round(frame.width * scale), 1), "height": 2 * max(round(frame.height * scale), 1)}
-            rgb = frame.reformat(format="rgb24", **size).to_ndarray()  # type: ignore[arg-type]
+            rgb = frame.reformat(format="rgb24", **size).to_ndarray()
             yield cast(Pixels, np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90))))
 
 

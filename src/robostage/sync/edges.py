@@ -21,6 +21,7 @@ _CEILINGS = (0.85, 0.3), (0.95, 0.08)  # a cell's brightest, and the share of ce
 _LEAST_CELLS = 5
 _LEAST_NOISE = 0.004
 _CODING_LEVELS = 0.5  # what compression leaves wrong in whole blocks, of 255
+_SURE_LEVELS = 10
 _LEAST_AREA = 0.04
 _FAINT = 0.06
 _RECOVERY_PACES = 0.4, 8.0  # of the step, each second
@@ -128,7 +129,9 @@ def _usable_cells(grids: Grids, old: int, new: int, size: float) -> tuple[Mask, 
     lit = grids[new if size > 0 else old]
     for ceiling, share in _CEILINGS:
         if (unclipped := usable & (lit < ceiling)).sum() > share * usable.sum():
-            return unclipped, False
+            # An encoder leaves a block as it was if it has changed by only a few levels.
+            contrast = np.abs(grids[new] - grids[old])
+            return unclipped & (contrast >= min(np.quantile(contrast[unclipped], 0.7), _SURE_LEVELS / 255)), False
     return usable, True
 
 
@@ -247,7 +250,10 @@ def _sharp_edge(crossing: _Crossing, gamma: float, axis: int, slope: float) -> E
     areas = np.array([np.clip(line, 0, 1).mean() for _, _, line, _ in frames])
     inside = np.minimum(areas, 1 - areas)
     # An edge can straddle two frames, but a sliver of a second one is more often noise.
-    read = np.flatnonzero((inside > _least_area(crossing)) & ((inside == inside.max()) | (inside > 0.2)))
+    split = int(np.argmin(np.cumsum(areas - 0.5)))
+    inside[np.abs(np.arange(len(inside)) - split - 0.5) > 1] = 0
+    least = _least_area(crossing) * (2 if abs(slope) < 1 else 1)  # an even shade is easily flicker, and a border is not
+    read = np.flatnonzero((inside > least) & ((inside == inside.max()) | (inside > 0.2)))
     readings = []
     for time_s, places, line, noise in (frames[index] for index in read):
         climbing = (line > 0) & (line < 1)
@@ -255,7 +261,7 @@ def _sharp_edge(crossing: _Crossing, gamma: float, axis: int, slope: float) -> E
         # Where no row shows the climb itself, it lies anywhere between the nearest that do.
         unseen = 0.0 if climbing.sum() > 1 else abs(slope) * np.sort(np.abs(places - place))[:2].sum() / 3
         readings.append(Reading(time_s, place, float(np.interp(place, places, line)), float(np.hypot(noise, unseen))))
-    last_dark = read[0] - 1 if len(read) else int(np.argmin(np.cumsum(areas - 0.5)))
+    last_dark = read[0] - 1 if len(read) else split
     first_lit = read[-1] + 1 if len(read) else last_dark + 1
     before = _bound(*frames[last_dark], lit=False) if last_dark >= 0 else None
     after = _bound(*frames[first_lit], lit=True) if first_lit < len(frames) else None

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from robostage.geometry import poses
-from robostage.geometry.arrays import Floats
+from robostage.geometry.arrays import Floats, Ints
 from robostage.takes.timed import Series
 
 SEGMENT_S = 1.0
@@ -58,7 +58,7 @@ def lively_segments(joints: Series, avoided: Sequence[tuple[float, float]]) -> l
 
 
 class _Fit:
-    """Corners are in their carriers' frames. `mounts` lead from each carrier's frame to the camera's link, over time."""
+    """Corners are in their carriers' frames. `mounts` lead from each carrier to the camera's link, over time."""
 
     def __init__(self, tracks: Tracks, times_s: Floats, mounts: Floats, camera_from_link: Floats) -> None:
         self._tracks, self._times_s, self._mounts = tracks, times_s, mounts
@@ -69,7 +69,7 @@ class _Fit:
         self._moved = np.zeros(8)
         self.carriers, self.points = np.zeros(len(self._rays), int), np.zeros((len(self._rays), 4))
 
-    def _motion(self, carriers: Floats) -> tuple[Floats, Floats]:
+    def _motion(self, carriers: Ints) -> tuple[Floats, Floats]:
         """From carriers to the camera at each sighting, and how fast that changes."""
         at_s = np.clip(self._tracks.stamps_s - self.delay_s, self._times_s[0], self._times_s[-1])
         after = np.clip(np.searchsorted(self._times_s, at_s), 1, len(self._times_s) - 1)
@@ -125,8 +125,8 @@ class _Fit:
         motion, rates = self._motion(self.carriers)
         (inside, misses), count = self._project(motion, self.points), len(self.points)
         lens, costs = self._lens(inside), self._costs(misses)
-        self.scatter = float(np.median(costs))
-        weights = 1 / (1 + costs / max(np.quantile(costs, 0.3), 0.05)) ** 2
+        self.scatter = float(np.quantile(costs, 0.3))
+        weights = 1 / (1 + costs / max(self.scatter, 0.05)) ** 2
         speed = rates @ self.points[:, None, :, None]
         scale = self._seen * self._tracks.focal_px / _NOISE_PX
         columns = [
@@ -162,11 +162,12 @@ def measure_latency(
     mounts, leeway = np.array(link_from_carriers), np.array([0.05] * 6 + [0.05, 0.2])
     if link_from_camera is None:
         leeway[:6] = 1.0
-        sample = Tracks(*(part[:: 1 + len(tracks.rays) // 60] for part in tracks[:3]), tracks.focal_px)  # type: ignore[index, arg-type, call-arg]
-        fits = [_Fit(sample, times_s, mounts[-1:], np.linalg.inv(pose)) for pose in _all_round(centre_m)]
+        some = slice(None, None, 1 + len(tracks.rays) // 60)
+        sample = Tracks(tracks.rays[some], tracks.stamps_s[some], tracks.segments[some], tracks.focal_px)
+        fits = [_Fit(sample, times_s, mounts[-1:], poses.inverse(pose)) for pose in _all_round(centre_m)]
         camera_from_link = min(fits, key=lambda fit: fit.place_corners()).camera_from_link
     else:
-        camera_from_link = np.linalg.inv(link_from_camera)
+        camera_from_link = poses.inverse(link_from_camera)
     fit = _Fit(tracks, times_s, mounts, camera_from_link)
     for _ in range(2 if link_from_camera is not None else 3):
         fit.place_corners()

@@ -40,7 +40,7 @@ def look(path: Path, pulse_s: float) -> tuple[Seen | str, float | None]:
         with open_luma(path) as reader:
             found = search.find_flash(reader, pulse_s)
     except RefusedError as error:
-        return str(error), reader and reader.duration_s
+        return str(error), reader.duration_s if reader else None
     sighting, steps = edges.measure(found.runs)
     if steps[:1] != found.runs[0][1][:1]:
         return "too little of its view shows the flash's edge", reader.duration_s

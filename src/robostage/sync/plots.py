@@ -19,23 +19,22 @@ def write_plot(path: Path, alignment: Alignment, is_take: bool) -> None:
     rows_in = min(1.2 + 0.17 * (len(videos) + len(alignment.live_cameras)), 20)
     figure = Figure(figsize=(11, rows_in + 3 * bool(with_qr)), layout="constrained")
     axes = figure.subplot_mosaic(
-        [["timeline", "errors"], *[["qr", "qr"]] * bool(with_qr)],
+        "TE;QQ" if with_qr else "TE",
         width_ratios=[3, 1],
         height_ratios=[rows_in, *[3] * bool(with_qr)],
     )
-    _timeline(axes["timeline"], alignment, is_take)
-    _errors(axes["errors"], alignment)
-    axes["errors"].set(ylim=axes["timeline"].get_ylim(), yticks=[])
+    _timeline(axes["T"], alignment, is_take)
+    _errors(axes["E"], alignment)
+    axes["E"].set(ylim=axes["T"].get_ylim(), yticks=[])
     if with_qr:
-        _shifts(axes["qr"], with_qr)
+        _shifts(axes["Q"], with_qr)
     figure.savefig(path, dpi=110)
 
 
 def _timeline(axes: Axes, alignment: Alignment, is_take: bool) -> None:
     edges = alignment.light_edges
-    for (on_s, on), (off_s, _) in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-        if on:
-            axes.axvspan(on_s, off_s, color=_LIGHT, alpha=0.6, linewidth=0, zorder=2)
+    for (on_s, _), (off_s, _) in zip(edges[::2], edges[1::2], strict=False):
+        axes.axvspan(on_s, off_s, color=_LIGHT, alpha=0.6, linewidth=0, zorder=2)
     axes.axvline(edges[0][0] if edges else 0.0, color=_LIGHT, zorder=2)
     for row, video in enumerate(alignment.videos):
         if video.start_s is None:
@@ -57,7 +56,7 @@ def _timeline(axes: Axes, alignment: Alignment, is_take: bool) -> None:
     for row, camera in enumerate(alignment.live_cameras, len(alignment.videos)):
         words = f"stamps {1000 * camera.latency_s:.1f} ms late, by {camera.method}"
         axes.text(0.01, row, words, va="center", size=8, transform=axes.get_yaxis_transform())
-    names = [each.camera for each in (*alignment.videos, *alignment.live_cameras)]
+    names = [video.camera for video in alignment.videos] + [live.camera for live in alignment.live_cameras]
     rows = range(0, len(names), 1 + len(names) // _MOST_NAMED)
     axes.set_yticks(rows, [names[row][:30] for row in rows], size=8, parse_math=False)
     axes.set(
@@ -75,7 +74,7 @@ def _errors(axes: Axes, alignment: Alignment) -> None:
         if video.method == "flash" and video.audio_light_on_s is not None and video.light_on_s is not None
     ]
     if checked:
-        axes.scatter(*zip(*checked, strict=True), s=12, color=_CHECK, zorder=3)
+        axes.plot(*np.transpose(checked), ".", color=_CHECK, zorder=3)
     axes.axvline(0, color="grey", linewidth=0.5)
     axes.set_xlabel("uncertainty" + ", and by sound (dots)" * bool(checked) + ", ms")
 

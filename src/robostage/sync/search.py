@@ -29,7 +29,7 @@ def find_flash(reader: LumaReader, pulse_s: float) -> Found:
     if not (found := flashes.find_flashes(steps)):
         raise flashes.no_flash(samples.grids)
     chosen = [flash if len(flash) > 2 else flash[:1] for flash in flashes.choose(found, pulse_s)]
-    return Found([look_closely(reader, samples, flash, steps) for flash in chosen], frames_s)
+    return Found([look_closely(reader, samples, flash, flashes.strong(steps)) for flash in chosen], frames_s)
 
 
 def scan(reader: LumaReader) -> Run:

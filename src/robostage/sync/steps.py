@@ -119,7 +119,9 @@ def _without_recoveries(steps: list[Step], times_s: Floats) -> list[Step]:
     for step in steps:
         if kept and step.on != kept[-1].on and times_s[step.before] - settled_s < _RECOVERY_DELAY_S:
             last = kept[-1]
-            if abs(step.size) / (step.after - step.before) < 0.3 * abs(last.size) / (last.after - last.before):
+            if abs(step.size) / (step.after - step.before) < (0.3 + 0.3 * (last.after - last.before > 3)) * abs(
+                last.size
+            ) / (last.after - last.before):
                 settled_s = times_s[step.after]
                 continue
         kept.append(step)

@@ -25,6 +25,7 @@ from robostage.takes.stored import read_stored
 from robostage.takes.take import Take
 
 _LEEWAY_S = 0.5
+_ONE_IN = 12
 _USUAL_START_S = 0.5
 """From a take's start to its movies', for want of anything better."""
 _SOUND_AT_M = 0.0, 0.0, 0.3  # the arm's shoulder
@@ -122,7 +123,9 @@ def _look(videos: list[Video], expected: trains.Edges) -> dict[int, guided.Seen]
     if not expected:
         return {}
     with loose.readers() as pool:
-        looks = list(pool.map(lambda video: guided.look(Path(video.path), expected), videos))
+        # A few movies time every edge for the live cameras, and the rest need only a few edges each.
+        quickly = [number % _ONE_IN != 0 and len(videos) >= _ONE_IN / 2 for number in range(len(videos))]
+        looks = list(pool.map(lambda video, quick: guided.look(Path(video.path), expected, quick), videos, quickly))
     for video, (seen, duration_s) in zip(videos, looks, strict=True):
         video.problem, video.duration_s = seen if isinstance(seen, str) else None, duration_s
     return {number: seen for number, (seen, _) in enumerate(looks) if not isinstance(seen, str)}

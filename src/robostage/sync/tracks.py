@@ -8,7 +8,8 @@ import numpy as np
 
 from robostage.geometry.arrays import Floats, Pixels
 
-_CORNERS = 80
+_CORNERS = 120
+_LEAST_CHANGE = 12
 _WINDOW_PX = 11
 _LEAST_FRAMES = 12
 _LEAST_TRAVEL_PX = 3.0
@@ -17,9 +18,9 @@ _ROUND_TRIP_PX = 0.3
 
 def track(frames: Sequence[Pixels]) -> Floats:
     """Pixel positions by corner and frame, with NaN once one is lost. Only corners that move are kept."""
-    changes = np.max([cv2.absdiff(frames[0], frame) for frame in frames[1::4]], axis=0) > 20
+    changes = np.max([cv2.absdiff(frames[0], frame) for frame in frames[1::4]], axis=0) > _LEAST_CHANGE
     mask = cv2.dilate(changes.astype(np.uint8), np.ones((3, 3), np.uint8))
-    corners = cv2.goodFeaturesToTrack(frames[0], _CORNERS, 0.01, 4, mask=mask)
+    corners = cv2.goodFeaturesToTrack(frames[0], _CORNERS, 0.001, 4, mask=mask)
     if corners is None:
         return np.empty((0, len(frames), 2))
     paths, alive = np.full((len(corners), len(frames), 2), np.nan, np.float32), np.arange(len(corners))
@@ -33,9 +34,8 @@ def track(frames: Sequence[Pixels]) -> Floats:
         if not len(alive):
             break
     travel_px = np.nanmax(np.linalg.norm(paths - paths[:, :1], axis=2), axis=1)
-    return paths[(np.isfinite(paths[..., 0]).sum(axis=1) >= _LEAST_FRAMES) & (travel_px > _LEAST_TRAVEL_PX)].astype(
-        float
-    )
+    lasting = np.isfinite(paths[..., 0]).sum(axis=1) >= _LEAST_FRAMES
+    return np.asarray(paths[lasting & (travel_px > _LEAST_TRAVEL_PX)], float)
 
 
 def _flow(before: Pixels, after: Pixels, points: Floats) -> tuple[Floats, Floats]:
