@@ -1,6 +1,7 @@
 """What the demo's take holds, read with other people's readers."""
 
 import json
+import shutil
 
 import av
 import cv2
@@ -9,8 +10,13 @@ import pytest
 import yaml
 from mcap.reader import make_reader
 from rosbags.image import message_to_cvimage
-from support import list_takes, positions, read_bag, stamp_s
+from support import list_takes, positions, read_bag, robostage, stamp_s
 from transforms3d.quaternions import quat2mat
+
+from robostage.bench.sync import errors_s
+from robostage.sync.take import load_alignment
+from robostage.takes.take import Take
+from robostage.twin.sensor import latency_s
 
 CAMERAS = ["front", "side", "wrist"]
 
@@ -112,16 +118,15 @@ def test_red_stays_red_and_depth_is_in_millimetres(bag):
     assert 100 < np.median(depth_mm[red]) < 150
 
 
-def test_every_camera_saw_the_flash_when_it_truly_came(demo_take, bag):
+def test_every_camera_saw_the_flash_when_it_truly_came(demo_take, bag, lab):
     truth = json.loads((demo_take / "twin/000.json").read_text())
-    (on_s, _), (off_s, _) = truth["light_edges"]
-    events = {
-        (event.header.frame_id, event.source): stamp_s(event) - truth["origin_ns"] / 1e9
-        for event in bag["/sync/events"]
-    }
-    assert len(bag["/sync/events"]) == 6
-    for camera in CAMERAS:
-        assert (events[camera, "on"], events[camera, "off"]) == pytest.approx((on_s, off_s), abs=0.02)
+    on_s, true_s = truth["light_edges"][0][0], [time_s for time_s, _ in truth["light_edges"]]
+    assert len(true_s) == 14
+    for camera in lab.rig.live_cameras:
+        events = [event for event in bag["/sync/events"] if event.header.frame_id == camera.name][:12]
+        assert [event.source for event in events] == ["on", "off"] * 6  # the take may close before the last are told
+        seen_s = [stamp_s(event) - truth["origin_ns"] / 1e9 - latency_s(camera) for event in events]
+        assert seen_s == pytest.approx(true_s[:12], abs=0.025)
     assert len(truth["cameras"]) == 12
     for name, timing in truth["cameras"].items():
         with av.open(str(demo_take / "video" / name / "000.mp4")) as movie:
@@ -129,3 +134,19 @@ def test_every_camera_saw_the_flash_when_it_truly_came(demo_take, bag):
         first_lit = np.argmax(levels > (levels[0] + levels.max()) / 2)
         assert timing["first_frame_s"] + first_lit * timing["frame_period_s"] == pytest.approx(on_s + 0.017, abs=0.03)
         assert len(levels) / 30 > stamp_s(bag["/joint_states"][-1]) - stamp_s(bag["/joint_states"][0]) - 0.7
+
+
+def test_sync_puts_the_take_on_the_robots_clock(demo_take, lab, tmp_path):
+    take = Take(shutil.copytree(demo_take, tmp_path / demo_take.name))
+    result = robostage("sync", take.path, "--audio")
+    assert result.returncode == 0, result.stderr
+    alignment = load_alignment(take)
+    errors = errors_s(take, alignment)
+    assert errors.std(axis=0).max() < 0.0005
+    assert np.abs(errors).max() < 0.003
+    assert [camera.latency_s for camera in alignment.live_cameras] == pytest.approx(
+        [latency_s(camera) for camera in lab.rig.live_cameras], abs=0.003
+    )
+    assert max(abs(video.audio_light_on_s - video.light_on_s) for video in alignment.videos) < 0.0015
+    assert "the arm's motion" in result.stdout
+    assert (take.path / "derived/sync.png").exists()

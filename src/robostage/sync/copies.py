@@ -52,8 +52,8 @@ def nearest_frames(parts: Sequence[Video], times_s: Floats, width_px: int | None
                 shown, following = following, next(frames, None)
             frame = shown[1]
             scale = min((width_px or frame.width) / frame.width, 1) / 2
-            size = {"width": 2 * max(round(frame.width * scale), 1), "height": 2 * max(round(frame.height * scale), 1)}
-            rgb = frame.reformat(format="rgb24", **size).to_ndarray()
+            width, height = (2 * max(round(side * scale), 1) for side in (frame.width, frame.height))
+            rgb = frame.reformat(width, height, "rgb24").to_ndarray()
             yield cast(Pixels, np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90))))
 
 

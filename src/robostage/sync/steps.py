@@ -53,6 +53,7 @@ def find_steps(samples: Samples) -> list[Step]:
         return []
     level, times_s = levels(logs), samples.times_s
     level[1:-1] = np.median([level[:-2], level[1:-1], level[2:]], axis=0)  # against mains flicker
+    level[[0, -1]] = level[[1, -2]]
     steps = []
     for before, after in _runs(np.diff(level)):
         change = logs[after] - logs[before]
