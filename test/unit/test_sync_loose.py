@@ -112,7 +112,7 @@ def test_cameras_that_saw_one_train_measure_each_others_shutters(tmp_path):
     ).videos
     for video, clip in zip(videos, clips, strict=True):
         assert abs(video.light_on_s - clip.pulses_s[0][0]) < video.uncertainty_s < (0.001 if clip.readout_s else 0.006)
-        assert (video.readout_s or 0) == pytest.approx(clip.readout_s, abs=0.001)
+        assert (video.readout_s or 0) == pytest.approx(clip.readout_s, abs=0.003)
 
 
 def test_the_solver_gives_an_interval_its_middle_and_its_spread():

@@ -177,7 +177,7 @@ class Solution:
     def clock(self, view: int) -> Clock:
         system, unknowns, sighting = self._system, self._unknowns[view], self.views[view].sighting
         offset_s, drift, readout_s, exposure_s, _ = system.mean[list(unknowns)].tolist()
-        known = sighting is not None and sighting.slope is not None and system.deviation({unknowns.readout: 1}) < 0.002
+        known = sighting is not None and sighting.slope is not None and system.deviation({unknowns.readout: 1}) < 0.0015
         stray = [
             any(system.misses[r] > _STRAY_S and system.surprises[r] > 4 for r in rows) for rows in self._rows[view]
         ]

@@ -68,9 +68,11 @@ def _by_keyframes(reader: LumaReader, keyframes_s: Floats, end_s: float) -> Run 
         return None
     changes = np.median(np.diff(logs, axis=0), axis=1)
     rise = int(changes.argmax())
+    if changes[rise] < LEAST_STEP:
+        return None
     large = np.flatnonzero(np.abs(changes) > 0.15 * changes[rise]).tolist()
     falls = [index for index in large if index > rise + 1 and abs(changes[index] / changes[rise] + 1) < 0.2]
-    if changes[rise] < LEAST_STEP or large != [rise, *falls[:1]] or not falls:
+    if large != [rise, *falls[:1]] or not falls:
         return None
     if abs(sparse.times_s[falls[0]] - sparse.times_s[rise] - 3) > 2 * _STRIDE_S:
         return None  # among several pulses, only one of the usual length would be chosen
