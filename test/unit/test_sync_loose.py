@@ -43,6 +43,9 @@ def answer(tmp_path, clip, footage=SCENE, told=True):
         ({"gamma": 1.0}, 0.2),
         ({"flicker": 0.15}, 1.0),
         ({"ramp_s": 0.25}, 8.0),
+        ({"ramp_s": 0.07}, 3.0),
+        ({"ramp_s": 0.04}, 2.0),
+        ({"suffix": ".mts", "first_pts_s": 1.4}, 0.2),
         ({"ambient": 0.012}, 1.5),
         ({"ambient": 0.8, "gain": 12}, 2.5),
         ({"recovery_s": 0.25}, 0.7),
@@ -73,6 +76,10 @@ def test_an_edge_between_frames_and_an_unknown_readout_both_show_in_the_uncertai
     [
         ({"pulses_s": (), "walker_at_s": 2.0, "flicker": 0.2, "readout_s": 0.0}, "it shows no flash"),
         ({"pulses_s": ((-1.0, 2.0),), "recovery_s": 0.3}, "it shows no flash"),  # only its going off
+        ({"pulses_s": (), "flicker": 0.3, "readout_s": 0.0, "rate_hz": 24.75}, "it shows no flash"),
+        ({"pulses_s": (), "flicker": 0.3, "readout_s": 0.0, "rate_hz": 25.1}, "it shows no flash"),
+        ({"pulses_s": ((1.0, 4.0), (4.6, 7.6)), "duration_s": 8}, "2 separate flashes"),
+        ({"pulses_s": ((1.0, 4.0), (6.0, 9.0)), "duration_s": 7}, "2 separate flashes"),
         ({"ambient": 0.0002, "gain": 1.0}, "lens may be covered"),
         ({"pulses_s": ((1.0, 4.0), (6.0, 9.0)), "duration_s": 10}, "2 separate flashes, at 1.0, 6.0 s"),
     ],
@@ -87,6 +94,17 @@ def test_what_cannot_be_told_is_named(tmp_path, changes, words):
 @pytest.mark.parametrize("pulses_s", [((1.0, 1.5), (4.0, 7.0)), ((4.0, 4.4),), ((4.0, 99.0),)], ids=str)
 def test_the_usual_pulse_is_chosen_and_a_hand_may_make_any_other(tmp_path, pulses_s):
     assert answer(tmp_path, replace(PULSE, pulses_s=pulses_s, duration_s=8)).light_on_s == pytest.approx(4, abs=0.005)
+
+
+def test_automatic_exposure_that_answers_a_passer_by_is_no_flash(tmp_path):
+    frames, gain = [], 1.0
+    for number in range(120):
+        scene = SCENE[0] * 0.6
+        scene[:, max(6 * number - 330, 0) : max(6 * number - 250, 0)] = 10
+        frames.append(np.dstack([np.clip(scene * gain, 0, 255).astype(np.uint8)] * 3))
+        gain *= (SCENE[0].mean() * 0.6 / frames[-1].mean()) ** 0.2
+    write_h264(tmp_path / "a.mp4", frames, (192, 108), Fraction(30))
+    assert align_videos([tmp_path / "a.mp4"], Shutter()).videos[0].problem == "it shows no flash"
 
 
 def test_real_footage_shows_no_flash_and_hides_none(tmp_path):
@@ -107,12 +125,15 @@ def test_cameras_that_saw_one_train_measure_each_others_shutters(tmp_path):
         Clip(tuple(map(tuple, edges_s.reshape(-1, 2) - 0.117 * n)), 2.8, rate_hz, readout_s, seed=n)
         for n, (rate_hz, readout_s) in enumerate(cameras)
     ]
-    videos = align_videos(
-        [write_clip(tmp_path / f"c{n}", clip, SCENE) for n, clip in enumerate(clips)], Shutter()
-    ).videos
+    other = Clip(tuple(map(tuple, 0.9 + np.cumsum([0, *trains.train_s("another", False)]).reshape(-1, 2))), 2.8)
+    paths = [write_clip(tmp_path / f"c{n}", clip, SCENE) for n, clip in enumerate([other, *clips])]
+    stranger, *videos = align_videos(paths, Shutter()).videos
+    assert (stranger.start_s, stranger.light_on_s) == (None, pytest.approx(0.9, abs=0.005))
+    assert "another take" in stranger.note
     for video, clip in zip(videos, clips, strict=True):
         assert abs(video.light_on_s - clip.pulses_s[0][0]) < video.uncertainty_s < (0.001 if clip.readout_s else 0.006)
-        assert (video.readout_s or 0) == pytest.approx(clip.readout_s, abs=0.003)
+        assert video.readout_s in (None, pytest.approx(clip.readout_s, abs=0.003))
+    assert videos[0].readout_s
 
 
 def test_the_solver_gives_an_interval_its_middle_and_its_spread():

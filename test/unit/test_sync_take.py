@@ -17,7 +17,9 @@ from robostage.rig import pulses
 from robostage.rig.frames import world_from_link, world_from_links
 from robostage.rig.loader import load_lab
 from robostage.sync import trains
-from robostage.sync.clocks import Shutter
+from robostage.sync.clocks import Shutter, View, rough_edges
+from robostage.sync.consensus import dissenters
+from robostage.sync.edges import Edge, Reading, Sighting
 from robostage.sync.take import align_take
 from robostage.takes.take import ClockStep, Record, Take
 from robostage.takes.timed import read_arm
@@ -120,6 +122,33 @@ def test_each_takes_trains_are_short_safe_and_their_own():
         assert sum(pattern_s) < 2
         assert np.diff([*phases, phases[0] + 1]).max() < 0.25
     assert len({(*start, *end) for start, end in zip(patterns_s[::2], patterns_s[1::2], strict=True)}) == 200
+
+
+def test_hardly_any_other_takes_trains_pass_for_this_ones_even_at_the_same_length():
+    def view(take_id, light, seed):
+        """Each edge read from a rolling shutter, or None if they don't pair with the light's."""
+        draw, times_s = np.random.default_rng(seed), np.array(both_trains(take_id))
+        times_s += np.random.default_rng(0).uniform(-0.005, 0.005, len(times_s)) + draw.uniform(0, 1)
+        frames_s = np.round(times_s * 30) / 30
+        edges = [
+            Edge(n % 2 == 0, [Reading(frame_s, (time_s - frame_s) / 0.022, 0.5, 0.02)], None, None)
+            if abs(time_s - frame_s) < 0.011
+            else Edge(n % 2 == 0, [], *(Reading(np.floor(time_s * 30) / 30 + k / 30, 0.5 - k, k, 0.02) for k in (0, 1)))
+            for n, (time_s, frame_s) in enumerate(zip(times_s, frames_s, strict=True))
+        ]
+        sighting = Sighting(edges, 1 / 30, 4.4, 0.2, 1.0, False, 0.03)
+        found = trains.match(rough_edges(sighting), light, 1 / 30, strays=2)
+        return found and View(sighting.only(found.pairs), list(found.pairs.values()), (found.offset_s, 0.5))
+
+    passed = 0
+    for number in range(300):
+        light = [(time_s, n % 2 == 0) for n, time_s in enumerate(both_trains(f"take {number}"))]
+        own = [view(f"take {number}", light, 7 * number + n) for n in range(number % 6 + 1)]
+        stranger = view(f"other {number}", light, number)
+        dissenting = dissenters([*own, *filter(None, [stranger])], light)
+        assert set(dissenting) <= {len(own)}
+        passed += bool(stranger and not dissenting)
+    assert passed <= 1
 
 
 def test_a_light_sensor_puts_every_camera_on_the_robots_clock_across_a_clock_step(sensed_take):

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from robostage.bench.row import Row
+from robostage.files import share_dir
 from robostage.geometry.arrays import Pixels
 from robostage.rig.loader import load_lab
 from robostage.sync.clocks import Shutter
@@ -22,13 +23,14 @@ from robostage.twin.renderer import Renderer
 from robostage.twin.world import World
 
 FOOTAGE = "ROBOSTAGE_FOOTAGE"
-_SEEDS, _BLANK_SEEDS = range(100_000, 101_000), range(200_000, 200_100)
+_SEEDS, _BLANK_SEEDS = range(300_000, 301_000), range(400_000, 400_200)
 _SIZE_PX = 320, 180
 _TWIN_VIEWS, _MOST_REAL = 6, 6
 
 
 def _real_files() -> list[Path]:
-    return sorted(Path(os.environ[FOOTAGE]).rglob("*.mp4"))[:_MOST_REAL] if os.environ.get(FOOTAGE) else []
+    """The project ships none. A checkout may have the tests' beside it."""
+    return sorted(Path(os.environ.get(FOOTAGE) or share_dir().parent / "shared/data").rglob("*.mp4"))[:_MOST_REAL]
 
 
 @functools.cache
@@ -61,7 +63,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     truths = [_clip(seed) for seed in _SEEDS]
     real = sum(seed % (_TWIN_VIEWS + len(_real_files())) >= _TWIN_VIEWS for seed in _SEEDS)
     wrong = sum(video.keyframe not in clip.keyframes() for video, clip in zip(answers, truths, strict=True))
-    method = f"wrong or refused, of {len(answers)} clips, {real} of them over real footage from ${FOOTAGE}"
+    method = f"wrong or refused, of {len(answers)} clips, {real} of them over real footage (${FOOTAGE})"
     yield Row("sync.wrong_keyframes", wrong, "clips", method)
     yield Row(
         "sync.guesses", sum(not video.problem for video in blanks), "clips", f"of {len(blanks)} more with no flash"

@@ -19,7 +19,7 @@ from robostage.messages import topics
 from robostage.messages import types as msg
 from robostage.messages.bag_writer import BagWriter
 from robostage.rig.loader import load_lab
-from robostage.sync import trains
+from robostage.sync import guided, trains
 from robostage.sync.clocks import Shutter
 from robostage.sync.loose import align_videos
 from robostage.sync.take import align_take
@@ -128,3 +128,8 @@ def measure(scratch: Path) -> Iterator[Row]:
         method = f"{ours_s:.2f} s of CPU against {papers_s:.1f} s in OpenCV, for {_DURATION_S:g} s of 1080p at {rate}"
         method += f". The mean of a take's {len(alignment.videos)} movies, all alike" * (name == "take")
         yield Row(f"sync.speedup_{name}", papers_s / ours_s, "ratio", method)
+        if name == "take":
+            ours_s, _ = _cpu_s(lambda: guided.look(movie, _commands(), quickly=False), _RUNS)
+            yield Row(
+                "sync.speedup_every_edge", papers_s / ours_s, "ratio", "the same for a movie whose every edge is read"
+            )

@@ -16,7 +16,7 @@ from robostage.sync.result import Alignment, Video
 from robostage.sync.take import align_take, alignment_path, distances_m, save_alignment
 from robostage.takes.take import Take
 
-_VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".webm"}
+_VIDEO_SUFFIXES = {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".webm"}
 _PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 
 
@@ -155,12 +155,13 @@ def _print(alignment: Alignment) -> None:
         "± ms": [_ms(v.uncertainty_s) for v in videos],
         "keyframe": ["" if v.keyframe is None else str(v.keyframe) for v in videos],
         "readout, ms": [_ms(v.readout_s, "{:.1f}") for v in videos],
-        "drift, ppm": [f"{v.drift_ppm:+.0f}" * (abs(v.drift_ppm) > 0.01) for v in videos],
+        "drift, ppm": [f"{v.drift_ppm:+.0f}" * (abs(v.drift_ppm) > 0.5) for v in videos],
         "to robot, ± ms": [_ms(v.robot_uncertainty_s, "{:.1f}") for v in videos],
         "sound, ms": [_ms(gap_s(v, v.audio_light_on_s), "{:+.1f}") * (v.method == "flash") for v in videos],
         "QR, ms": [_ms(gap_s(v, v.qr_start_s, with_qr[0] if with_qr else 0), "{:+.0f}") for v in videos],
         "note": [
             v.problem
+            or v.note
             or "by sound" * (v.method == "audio")
             or "between two frames" * bool(v.in_blind_gap and not v.readout_s)
             for v in videos

@@ -57,7 +57,22 @@ def _frame_grid(frame: av.VideoFrame, size: int) -> Grids:
 class LumaReader:
     """Times are presentation times, in seconds after the first frame's."""
 
-    def __init__(self, container: av.container.InputContainer, for_viewing: bool) -> None:
+    def __init__(self, path: Path, for_viewing: bool) -> None:
+        self._path, self._for_viewing = path, for_viewing
+        self._open()
+        self.seeks = any(name in self._container.format.name for name in ("mp4", "matroska"))
+        """Whether its container has an index. Any other is read from its start each time."""
+        try:
+            self._read_start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        options = {"probesize": "32768", "analyzeduration": "1", "skip_frame": "all"}
+        is_indexed = self._path.suffix.lower() in (".mp4", ".m4v", ".mov", ".mkv", ".webm")
+        # The prefix keeps a name with a colon from being taken for a protocol.
+        container = av.open(f"file:{self._path}", options=options if is_indexed else {}, metadata_errors="replace")
         self._container = container
         if not container.streams.video:
             raise RefusedError("it holds no video")
@@ -65,8 +80,13 @@ class LumaReader:
         if self._stream.codec_context is None:
             raise RefusedError("its video codec is not supported")
         self._stream.codec_context.thread_count = 1  # threads decode ahead, past where a read ends
-        if not for_viewing:
+        if not self._for_viewing:
             self._stream.codec_context.options = {"skip_loop_filter": "all"}  # block edges vanish in a cell's mean
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _read_start(self) -> None:
         self._tick_s = float(self._stream.time_base or 0)
         shown = (packet.pts for packet in self._packets() if not packet.is_discard and packet.pts is not None)
         # A frame may be stored after some that it is shown before.
@@ -95,6 +115,10 @@ class LumaReader:
 
     def _packets_from(self, time_s: float) -> Iterator["av.Packet[av.VideoStream]"]:
         """From a keyframe that is shown at or before this time. A seek may land on one only stored before it."""
+        if not self.seeks:
+            self.close()
+            self._open()
+            return self._packets()
         back_s = 0.0
         while True:
             self._container.seek(self._first_pts + max(round((time_s - back_s) / self._tick_s), 0), stream=self._stream)
@@ -121,16 +145,18 @@ class LumaReader:
         return times_s, times_s[is_key > 0]
 
     def pictures(self, from_s: float, to_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
-        codec = self._stream.codec_context
         packets, from_s, to_s = self._packets_from(from_s), from_s - _SAME_S, to_s + _SAME_S
+        codec, last_s = self._stream.codec_context, -1.0
         for packet in packets:
             early = packet.pts is not None and self._time_s(packet.pts) < from_s
             codec.skip_frame = "NONREF" if early else "DEFAULT"
             for frame in codec.decode(packet):
                 if (time_s := self._time_s(frame.pts)) > to_s:
                     return
-                if time_s >= max(from_s, 0):
-                    yield time_s, frame
+                if 0 <= time_s < last_s:
+                    raise RefusedError("its frames' timestamps are out of order, as in an AVI. Convert it to MP4")
+                if time_s >= max(from_s, 0) and time_s != last_s:
+                    yield (last_s := time_s), frame
 
     def frames(self, from_s: float, to_s: float, size: int = GRID) -> Iterator[tuple[float, Grids]]:
         return ((time_s, _frame_grid(frame, size)) for time_s, frame in self.pictures(from_s, to_s))
@@ -155,12 +181,7 @@ def open_luma(path: Path, for_viewing: bool = False) -> Iterator[LumaReader]:
     if not path.is_file() or not path.stat().st_size:
         raise RefusedError("it is empty" if path.is_file() else "there is no such file")
     try:
-        # The prefix keeps a name with a colon from being taken for a protocol.
-        with av.open(
-            f"file:{path}",
-            options={"probesize": "32768", "analyzeduration": "1", "skip_frame": "all"},
-            metadata_errors="replace",
-        ) as container:
-            yield LumaReader(container, for_viewing)
+        with contextlib.closing(LumaReader(path, for_viewing)) as reader:
+            yield reader
     except av.FFmpegError as error:
         raise RefusedError(f"it is truncated, damaged or no video ({error.strerror})") from error

@@ -30,7 +30,7 @@ class View:
     """One stream of frames. Its `edges` say which of the light's each of its sighting's is."""
 
     sighting: Sighting | None
-    edges: Sequence[int]
+    edges: list[int]
     offset_s: tuple[float, float]
     """The mean and the deviation, beforehand, of the shared time at its own time zero."""
     shutter: Shutter = field(default_factory=Shutter)
@@ -43,9 +43,6 @@ class Clock(NamedTuple):
     offset_s: float
     drift: float
     readout_s: float | None
-    exposure_s: float | None
-    strays: bool
-    """Whether its edges disagree with the other views'."""
 
     def own_s(self, shared_s: float) -> float:
         return (shared_s - self.offset_s) / (1 + self.drift)
@@ -114,16 +111,16 @@ class Solution:
                 system.unknown(0.0 if clipped else exposure_s or 0.0, _FLOOR_S),
             )
             return _Unknowns(*clock, *shutter, system.unknown(0.0, 0.002 if clipped else _FLOOR_S))
-        longest_s = _longest_exposure_s(sighting)
+        if readout_s == 0 and slope > 0.5:
+            readout_s = None  # the frames contradict it
+        longest_s, seen_s = _longest_exposure_s(sighting), readout_s / slope if readout_s and slope > 0.3 else None
+        if readout_s and (seen_s is None or seen_s > longest_s * 1.3):
+            # A rolling shutter that shows so little slope has seen a lamp that takes longer than a frame to light.
+            longest_s, exposure_s = 3 * sighting.period_s, None
         readout, exposure = (
             system.unknown(0.5 * sighting.period_s, 1.0),
             system.unknown(0.55 * longest_s, 0.35 * longest_s),
         )
-        if readout_s is not None and not (
-            readout_s < 2.5 * sighting.period_s * (slope + 0.1) and (readout_s or slope < 0.5)
-        ):
-            readout_s = None  # the frames contradict it
-        seen_s = readout_s / slope if readout_s and slope > 0.3 else None
         likely_s = seen_s or (exposure_s if exposure_s and not sighting.saturated else 0.55 * longest_s)
         system.equal({readout: 1, exposure: -slope}, 0.0, sighting.slope_deviation * likely_s)
         system.at_least({exposure: 1}, 0.0, _FLOOR_S)
@@ -176,13 +173,17 @@ class Solution:
 
     def clock(self, view: int) -> Clock:
         system, unknowns, sighting = self._system, self._unknowns[view], self.views[view].sighting
-        offset_s, drift, readout_s, exposure_s, _ = system.mean[list(unknowns)].tolist()
+        offset_s, drift, readout_s, *_ = system.mean[list(unknowns)].tolist()
         known = sighting is not None and sighting.slope is not None and system.deviation({unknowns.readout: 1}) < 0.0015
-        stray = [
-            any(system.misses[r] > _STRAY_S and system.surprises[r] > 4 for r in rows) for rows in self._rows[view]
-        ]
-        shutter = (max(readout_s, 0.0), exposure_s) if known else (None, None)
-        return Clock(offset_s, drift, shutter[0], shutter[1], sum(stray) > max(1, len(stray) / 6))
+        return Clock(offset_s, drift, max(readout_s, 0.0) if known else None)
+
+    def worst_stray(self, among: int) -> list[int]:
+        """Of the first views, the one whose edges disagree most with the rest, if any does."""
+        system, shares = self._system, []
+        for edges in self._rows[:among]:
+            stray = sum(any(system.misses[r] > _STRAY_S and system.surprises[r] > 4 for r in rows) for rows in edges)
+            shares.append(stray / len(edges) if stray > max(1, len(edges) / 6) else 0.0)
+        return [int(np.argmax(shares))] if any(shares) else []
 
     def uncertainty_s(self, view: int, own_s: float, from_edge: int | None = None) -> float:
         """Of the shared time at the view's own time, or of how long that is after one of the light's edges."""

@@ -24,6 +24,7 @@ _CODING_LEVELS = 0.5  # what compression leaves wrong in whole blocks, of 255
 _SURE_LEVELS = 10
 _LEAST_AREA = 0.04
 _FAINT = 0.06
+_EVEN_DOUBT = 0.03  # a frame that is partly lit all over has no dark or lit rows to go by
 _RECOVERY_PACES = 0.4, 8.0  # of the step, each second
 Run = tuple[Samples, list[Step]]
 """Frames in a row, and the steps among them."""
@@ -74,6 +75,8 @@ class _Crossing(NamedTuple):
     """By gamma: for each frame, the shares along its rows and along its columns. NaN where nothing can be told."""
     unexplained: Floats
     """For each frame, how far its cells are from their rows' shares, and from their columns'."""
+    overall: dict[float, Floats]
+    """By gamma: each frame's one share."""
     noise: float
     saturated: bool
     is_slow: bool
@@ -139,19 +142,27 @@ def _crossing(samples: Samples, step: Step, earliest: int, latest: int) -> _Cros
     samples, step = _without_recovery(samples, step, latest)
     latest, margin = min(latest, len(samples.times_s) - 1), 1 + (step.after - step.before) // 3
     first, last = max(step.before - margin, earliest), min(step.after + margin, latest)
-    sparse = samples.grids[first : last + 1, ::4, ::4]
-    progress = np.sign(step.size) * np.median(sparse - sparse[0], axis=(1, 2))
+    lit = samples.grids[step.after if step.on else step.before]
+    # Where much of the view clips, only its darkest cells follow a ramp to the end.
+    telling = lit <= np.quantile(lit, 0.04 if np.mean(lit > 0.95) > 0.3 else 1.0)
+    if not telling.all():
+        first, last = max(first - margin, earliest), min(last + margin, latest)
+    progress = np.sign(step.size) * np.median(
+        samples.grids[first : last + 1, telling] - samples.grids[first, telling], axis=1
+    )
     # Automatic exposure pulls the level back, and then the frame at its peak is the one to compare with.
     last = step.after + int(np.argmax(progress[step.after - first :]))
     first += int(np.argmin(progress[: step.before - first + 1]))
     start, end = max(first - 2, earliest), min(last + 2, latest)
     grids, old, new = samples.grids[start : end + 1], first - start, last - start
     usable, saturated = _usable_cells(grids, old, new, step.size)
-    shares = {}
+    telling = telling & usable if (telling & usable).sum() > 2 * _LEAST_CELLS else usable
+    shares, overall = {}, {}
     for gamma in 1.0, _USUAL_GAMMA:
         light = grids**gamma
         cells = (light - light[old]) / np.where(usable, light[new] - light[old], np.nan)
         shares[gamma] = np.stack([_median(cells, 2), _median(cells, 1)], axis=1)
+        overall[gamma] = np.median(cells[old : new + 1, telling], axis=1) if telling.any() else np.zeros(0)
     usual = shares[_USUAL_GAMMA]
     if np.isfinite(usual[0]).sum(axis=1).min() < _LEAST_CELLS:
         return None
@@ -161,10 +172,13 @@ def _crossing(samples: Samples, step: Step, earliest: int, latest: int) -> _Cros
     inside = usual[step.before - start : step.after - start + 1]
     between = inside[np.abs(np.nanmean(inside, axis=(1, 2)) - 0.5) < 0.5 - max(0.08, min(2 * noise, 0.25))]
     is_slow = len(between) > 2 or (len(between) == 2 and np.nanstd(between, axis=2).max() < 0.2)
+    is_slow |= np.sum(np.abs(overall[_USUAL_GAMMA] - 0.5) < 0.5 - max(0.1, min(2 * noise, 0.25))) > 2
     kept = {gamma: values[old : new + 1] for gamma, values in shares.items()}
     off = np.abs([cells - usual[:, 0, :, None], cells - usual[:, 1, None, :]])[:, old : new + 1]
     unexplained = np.nansum(np.minimum(off, 1), axis=(2, 3)).T
-    return _Crossing(step.on, samples.times_s[first : last + 1], kept, unexplained, noise, saturated, bool(is_slow))
+    return _Crossing(
+        step.on, samples.times_s[first : last + 1], kept, unexplained, overall, noise, saturated, bool(is_slow)
+    )
 
 
 def _misfit(profile: Floats, slopes: Floats, middles: Floats) -> Floats:
@@ -223,7 +237,7 @@ def _least_area(crossing: _Crossing) -> float:
 def _slow_edge(crossing: _Crossing) -> Edge:
     times_s, found = crossing.times_s, []
     for gamma in _USUAL_GAMMA, 1.0:
-        means = np.nanmedian(crossing.shares[gamma], axis=(1, 2))
+        means = crossing.overall[gamma]
         split = int(np.argmin(np.cumsum(means - 0.5)))
         near = np.flatnonzero(
             (np.abs(means - 0.5) < 0.15 + crossing.noise) | np.isin(np.arange(len(means)), [split, split + 1])
@@ -233,7 +247,7 @@ def _slow_edge(crossing: _Crossing) -> Edge:
         found.append((times_s[split] + (0.5 - middle) / rate, rate))
     (time_s, rate), (without_gamma_s, _) = found
     unsure = crossing.noise + 0.04 + 0.25 * crossing.saturated  # a clipped view never shows where the ramp ends
-    deviation_s = np.linalg.norm([unsure / rate, 0.35 * (time_s - without_gamma_s)])
+    deviation_s = np.linalg.norm([unsure / rate, 0.5 * (time_s - without_gamma_s)])
     return Edge(crossing.on, [], None, None, (float(time_s), float(deviation_s)))
 
 
@@ -243,7 +257,7 @@ def _sharp_edge(crossing: _Crossing, gamma: float, axis: int, slope: float) -> E
         places = np.sort(way * _PLACES[np.isfinite(profiles[axis])])
         (middle,), (misfit,) = _fit_middles(profiles[axis], np.array([slope]), 41)
         # Across the readout a frame is even, unless compression has left some of its blocks behind.
-        patches = np.nanvar(profiles[1 - axis]) * (abs(slope) < 1)
+        patches = (np.nanvar(profiles[1 - axis]) + _EVEN_DOUBT**2) * (abs(slope) < 1)
         noise = float(np.sqrt(crossing.noise**2 + misfit + patches))
         frames.append((time_s, places, middle + abs(slope) * places, noise))
         rims.append([np.mean(ends) for p in profiles for ends in (p[np.isfinite(p)][:2], p[np.isfinite(p)][-2:])])
@@ -253,7 +267,7 @@ def _sharp_edge(crossing: _Crossing, gamma: float, axis: int, slope: float) -> E
     split = int(np.argmin(np.cumsum(areas - 0.5)))
     inside[np.abs(np.arange(len(inside)) - split - 0.5) > 1] = 0
     least = _least_area(crossing) * (2 if abs(slope) < 1 else 1)  # an even shade is easily flicker, and a border is not
-    read = np.flatnonzero((inside > least) & ((inside == inside.max()) | (inside > 0.2)))
+    read = np.flatnonzero((inside > least) & ((inside == inside.max()) | (inside > 0.2) | (abs(slope) < 1)))
     readings = []
     for time_s, places, line, noise in (frames[index] for index in read):
         climbing = (line > 0) & (line < 1)

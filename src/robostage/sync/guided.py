@@ -39,7 +39,8 @@ class _Glimpse(NamedTuple):
 def _offset_s(steps: list[Step], samples: Samples, expected: trains.Edges) -> float | None:
     if not steps:
         return None
-    found = trains.match([(s.time_s, s.on) for s in steps], expected, 1.5 * float(np.median(np.diff(samples.times_s))))
+    seen, period_s = [(step.time_s, step.on) for step in steps], float(np.median(np.diff(samples.times_s)))
+    found = trains.match(seen, expected, 1.5 * period_s, strays=2)  # such as a shadow that came and went
     return found and found.offset_s
 
 
@@ -77,7 +78,11 @@ def _glimpses(reader: LumaReader, light: trains.Edges, quickly: bool) -> list[_G
         # It started late, is the second part of a split movie, or missed that flash.
         samples, steps = search.scan(reader)
         if (offset_s := _offset_s(steps := flashes.strong(steps), samples, light)) is None:
-            raise RefusedError(MISFILED) if flashes.find_flashes(steps) else flashes.no_flash(samples.grids)
+            raise (
+                RefusedError(MISFILED)
+                if flashes.find_flashes(steps, samples.times_s)
+                else flashes.no_flash(samples.grids)
+            )
         found, later = [], [first, *later]
     for burst in later:
         from_s, to_s = light[burst[0]][0] - offset_s, light[burst[-1]][0] - offset_s
@@ -96,7 +101,7 @@ def _seen(glimpses: list[_Glimpse], light: trains.Edges) -> Seen | None:
     if not glimpses:
         return None
     sighting, wanted = edges.measure([g.run for g in glimpses])[0], [n for glimpse in glimpses for n in glimpse.wanted]
-    if not (found := trains.match(rough_edges(sighting), [light[n] for n in wanted], sighting.period_s)):
+    if not (found := trains.match(rough_edges(sighting), [light[n] for n in wanted], sighting.period_s, strays=2)):
         return None
     frames_s = glimpses[0].run[0].times_s
     numbers = [wanted[index] for index in found.pairs.values()]

@@ -40,7 +40,7 @@ def camera_views(clues: Clues, cameras: Sequence[Camera], expected: trains.Edges
         )
         view = View(None, [], (-mean_s, deviation_s), Shutter(None, camera.exposure_s), _STAMP_DRIFT)
         if runs[camera.name] and (sighting := edges.measure(runs[camera.name])[0]).edges:
-            found = trains.match(rough_edges(sighting), expected, sighting.period_s)
+            found = trains.match(rough_edges(sighting), expected, sighting.period_s, strays=4)
             if found and abs(found.offset_s) < _AFTER_S:
                 view.sighting, view.edges = sighting.only(found.pairs), list(found.pairs.values())
         views.append(view)

@@ -11,12 +11,13 @@ import numpy as np
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.media.luma import open_luma
-from robostage.sync import edges, search, trains
+from robostage.sync import consensus, edges, search, trains
 from robostage.sync.clocks import Shutter, Solution, View, rough_edges, rough_time_s
 from robostage.sync.result import Alignment, Video
 
 PAPER_PULSE_S = 3.0
 MAX_VIDEOS = 1000
+_LEEWAY_S = 0.3
 
 
 class Seen(NamedTuple):
@@ -60,36 +61,30 @@ def align_videos(paths: Sequence[Path], shutter: Shutter, pulse_s: float = PAPER
             videos[number].problem = seen
         else:
             left[number] = seen
+    timelines = []
     while left:
         leader = max(left, key=lambda number: len(left[number].edges))
         # Videos that saw the same trains tell each other's shutters. A single edge has nothing to share.
-        light = left[leader].edges
-        matches = {
-            n: trains.match(seen.edges, light, 2 * seen.sighting.period_s) for n, seen in left.items() if len(light) > 2
+        light, group = left[leader].edges, {}
+        for number, seen in left.items() if len(light) > 2 else ():
+            if len(seen.edges) > 2 and (found := trains.match(seen.edges, light, 2 * seen.sighting.period_s, strays=0)):
+                group[number] = View(seen.sighting, list(found.pairs.values()), (found.offset_s, _LEEWAY_S), shutter)
+        group[leader] = View(left[leader].sighting, list(range(len(light))), (0.0, _LEEWAY_S), shutter)
+        odd = [list(group)[index] for index in consensus.dissenters(list(group.values()), light)]
+        group = {
+            number: view for number, view in group.items() if (number == leader if leader in odd else number not in odd)
         }
-        group = {n: found for n, found in matches.items() if found and len(found.pairs) == len(left[n].edges) > 2}
-        alone = {leader: trains.Match(0.0, {n: n for n in range(len(light))})}
-        if not _solve(group := group | alone, left, light, shutter, videos):
-            _solve(group := alone, left, light, shutter, videos)
-        left = {number: seen for number, seen in left.items() if number not in group}
+        solution = Solution(list(group.values()), light, _LEEWAY_S)
+        for index, number in enumerate(group):
+            describe(videos[number], solution, index, left.pop(number).frames_s)
+            videos[number].start_s = solution.clock(index).offset_s - float(solution.edges_s[0])
+        timelines += [list(group)] * (len(light) > 2)
+    for number in (number for group in sorted(timelines, key=len, reverse=True)[1:] for number in group):
+        videos[number].start_s, videos[number].note = (
+            None,
+            "its pulses are spaced unlike the others', so it is of another take",
+        )
     return Alignment(videos=videos)
-
-
-def _solve(
-    group: dict[int, trains.Match], looks: dict[int, Seen], light: trains.Edges, shutter: Shutter, videos: list[Video]
-) -> bool:
-    """Returns False, and fills in nothing, if they turn out not to have seen the same light."""
-    views = [
-        View(looks[n].sighting, list(found.pairs.values()), (found.offset_s, 0.3), shutter)
-        for n, found in group.items()
-    ]
-    solution = Solution(views, light, leeway_s=0.3)
-    if len(views) > 1 and any(solution.clock(index).strays for index in range(len(views))):
-        return False
-    for index, number in enumerate(group):
-        describe(video := videos[number], solution, index, looks[number].frames_s)
-        video.start_s = solution.clock(index).offset_s - float(solution.edges_s[0])
-    return True
 
 
 def describe(video: Video, solution: Solution, index: int, frames_s: Floats) -> None:

@@ -5,18 +5,19 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from robostage.sync import qr
 from robostage.sync.result import Alignment, Video
 
-_FLASH, _CHECK, _PROBLEM, _LIGHT = "tab:blue", "tab:orange", "tab:red", "gold"
+_FLASH, _RESCUED, _CHECK, _PROBLEM, _LIGHT = "tab:blue", "tab:green", "tab:orange", "tab:red", "gold"
 _MOST_NAMED = 100
 
 
 def write_plot(path: Path, alignment: Alignment, is_take: bool) -> None:
     videos = alignment.videos
     with_qr = [video for video in videos if video.qr_start_s is not None and video.light_on_s is not None]
-    rows_in = min(1.2 + 0.17 * (len(videos) + len(alignment.live_cameras)), 20)
+    rows_in = min(1.5 + 0.17 * (len(videos) + len(alignment.live_cameras)), 20)
     figure = Figure(figsize=(11, rows_in + 3 * bool(with_qr)), layout="constrained")
     axes = figure.subplot_mosaic(
         "TE;QQ" if with_qr else "TE",
@@ -28,6 +29,10 @@ def write_plot(path: Path, alignment: Alignment, is_take: bool) -> None:
     axes["E"].set(ylim=axes["T"].get_ylim(), yticks=[])
     if with_qr:
         _shifts(axes["Q"], with_qr)
+    keys = {"aligned by the flash": _FLASH, "the light": _LIGHT}
+    keys |= {"aligned by sound": _RESCUED} if any(video.method == "audio" for video in videos) else {}
+    handles = [Patch(color=colour, label=label) for label, colour in keys.items()]
+    figure.legend(handles=handles, loc="outside upper left", ncols=3, frameon=False, fontsize=8)
     figure.savefig(path, dpi=110)
 
 
@@ -41,7 +46,7 @@ def _timeline(axes: Axes, alignment: Alignment, is_take: bool) -> None:
             axes.text(
                 0.01,
                 row,
-                video.problem or "",
+                video.problem or video.note or "",
                 color=_PROBLEM,
                 va="center",
                 size=8,
@@ -51,7 +56,7 @@ def _timeline(axes: Axes, alignment: Alignment, is_take: bool) -> None:
             )
         else:
             axes.barh(
-                row, video.duration_s or 0.0, 0.7, video.start_s, color=_FLASH if video.method == "flash" else _CHECK
+                row, video.duration_s or 0.0, 0.7, video.start_s, color=_FLASH if video.method == "flash" else _RESCUED
             )
     for row, camera in enumerate(alignment.live_cameras, len(alignment.videos)):
         words = f"stamps {1000 * camera.latency_s:.1f} ms late, by {camera.method}"
@@ -67,7 +72,9 @@ def _timeline(axes: Axes, alignment: Alignment, is_take: bool) -> None:
 def _errors(axes: Axes, alignment: Alignment) -> None:
     for row, video in enumerate(alignment.videos):
         if video.uncertainty_s is not None:
-            axes.errorbar(0, row, xerr=1000 * video.uncertainty_s, color=_FLASH if video.method == "flash" else _CHECK)
+            axes.errorbar(
+                0, row, xerr=1000 * video.uncertainty_s, color=_FLASH if video.method == "flash" else _RESCUED
+            )
     checked = [
         (1000 * (video.audio_light_on_s - video.light_on_s), row)
         for row, video in enumerate(alignment.videos)

@@ -14,6 +14,7 @@ class Video(pydantic.BaseModel):
     """When the first pulse reached half brightness, after the middle of the first frame's middle row's exposure."""
     uncertainty_s: float | None = None
     problem: str | None = None
+    note: str | None = None
     method: Literal["flash", "audio"] | None = None
     keyframe: int | None = None
     """The first frame that is at least half lit, counted from 0."""

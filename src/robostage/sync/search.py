@@ -26,9 +26,11 @@ def find_flash(reader: LumaReader, pulse_s: float) -> Found:
     if run := _by_keyframes(reader, keyframes_s, frames_s[-1]):
         return Found([run], frames_s)
     samples, steps = scan(reader)
-    if not (found := flashes.find_flashes(steps)):
+    if not (found := flashes.find_flashes(steps, samples.times_s)):
         raise flashes.no_flash(samples.grids)
-    chosen = [flash if len(flash) > 2 else flash[:1] for flash in flashes.choose(found, pulse_s)]
+    chosen = [
+        flash if len(flash) > 2 else flash[:1] for flash in flashes.choose(found, steps, pulse_s, samples.times_s[-1])
+    ]
     return Found([look_closely(reader, samples, flash, flashes.strong(steps)) for flash in chosen], frames_s)
 
 
@@ -57,7 +59,7 @@ def look_closely(reader: LumaReader, coarse: Samples, steps: list[Step], others:
 
 def _by_keyframes(reader: LumaReader, keyframes_s: Floats, end_s: float) -> Run | None:
     """For the plain case of one long pulse and nothing else like it. Anything less plain needs every frame."""
-    if len(keyframes_s) < 3 or np.diff([0, *keyframes_s, end_s]).max() > 2 * _STRIDE_S - 0.2:
+    if not reader.seeks or len(keyframes_s) < 3 or np.diff([0, *keyframes_s, end_s]).max() > 2 * _STRIDE_S - 0.2:
         return None
     chosen_s = [keyframes_s[0]]
     for time_s, next_s in zip(keyframes_s[1:], [*keyframes_s[2:], math.inf], strict=True):

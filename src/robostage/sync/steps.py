@@ -19,6 +19,7 @@ _AGREEING_SHARE = 0.55
 _TAIL_SHARE = 0.12
 _LONGEST_RAMP_S = 1.5
 _RECOVERY_DELAY_S = 0.6
+_SHADOW_S = 1.5
 
 
 class Step(NamedTuple):
@@ -54,7 +55,7 @@ def find_steps(samples: Samples) -> list[Step]:
     level, times_s = levels(logs), samples.times_s
     level[1:-1] = np.median([level[:-2], level[1:-1], level[2:]], axis=0)  # against mains flicker
     level[[0, -1]] = level[[1, -2]]
-    steps = []
+    steps, waves = [], []
     for before, after in _runs(np.diff(level)):
         change = logs[after] - logs[before]
         size = float(np.median(change))
@@ -66,10 +67,34 @@ def find_steps(samples: Samples) -> list[Step]:
         if shares.shape[1] < _AGREEING_SHARE * len(change):
             continue
         progress = np.maximum.accumulate(np.clip(shares, 0, 1).mean(axis=1))
-        if np.sum((progress > 0.1) & (progress < 0.9)) > 2 and _is_patchy(shares[np.argmin(np.abs(progress - 0.5))]):
+        if np.sort(np.diff(progress))[-2:].sum() < 0.6 and _is_patchy(shares[np.argmin(np.abs(progress - 0.5))]):
+            continue
+        is_slow_rise = size > 0 and np.diff(progress).max() < 0.55 and after - before > 2
+        if is_slow_rise and _is_wave(level, before, after):
+            waves.append(size)
+            continue
+        if is_slow_rise and _makes_up_for_a_shadow(samples, before, after, size):
             continue
         steps.append(Step(before, after, size, float(np.interp(0.5, progress, times_s[before : after + 1]))))
-    return _without_recoveries(steps, times_s)
+    swell = 1.4 * float(np.median(waves)) if len(waves) > 1 else 0.0  # what the flicker does by itself
+    return _without_recoveries([step for step in steps if abs(step.size) > swell], times_s)
+
+
+def _is_wave(level: Floats, before: int, after: int) -> bool:
+    """A lamp rises from rest, and stays on. Flicker that beats slowly against the frame rate does neither."""
+    span, size = after - before, level[after] - level[before]
+    earlier, later = level[max(before - 2 * span, 0) : before + 1], level[after : after + span + 1]
+    return bool(earlier.max() - level[before] > 0.5 * size or level[after] - later.min() > 0.8 * size)
+
+
+def _makes_up_for_a_shadow(samples: Samples, before: int, after: int, size: float) -> bool:
+    """Automatic exposure brightens the rest of a view when part of it darkens, and the whole is no brighter for it."""
+    first = int(np.searchsorted(samples.times_s, samples.times_s[before] - _SHADOW_S))
+    was, now = (
+        np.median(samples.grids[first : before + 1], axis=0) + _BLACK_OFFSET,
+        samples.grids[after] + _BLACK_OFFSET,
+    )
+    return bool(np.mean(np.log(now / was) < -size) > 0.1 and np.log(now.mean() / was.mean()) < 0.25 * size)
 
 
 def _is_patchy(shares: Floats) -> bool:
@@ -97,9 +122,14 @@ def _runs(changes: Floats) -> list[tuple[int, int]]:
             runs.append((ends[0], ends[1] + 1))
     merged: list[tuple[int, int]] = []
     for before, after in sorted(runs):
-        # In log brightness, a long ramp ends far more gently than it starts.
-        if merged and before == merged[-1][1] > merged[-1][0] + 4 and changes[before] * changes[before - 1] > 0:
-            before = merged.pop()[0]
+        # Flicker makes a staircase of a slow ramp. In log brightness, a long one ends more gently than it starts.
+        if merged and before - merged[-1][1] <= 2:
+            first, last = merged[-1]
+            size = changes[first:last].sum()
+            steepest = np.abs(changes[first:after]).max() / abs(changes[first:after].sum() or 1e-9)
+            is_stair = changes[before:after].sum() / size > 0.15 and changes[last:before].sum() / size > -0.1
+            if (is_stair and steepest < 0.5) or (before == last > first + 4 and changes[before] / size > 0):
+                before = merged.pop()[0]
         merged.append((before, after))
     return merged
 

@@ -16,7 +16,7 @@ from robostage.messages.bag_reader import open_bag
 from robostage.rig.cameras import Camera
 from robostage.rig.schema import Rig
 from robostage.rig.urdf import WORLD
-from robostage.sync import audio, guided, live, loose, trains
+from robostage.sync import audio, consensus, guided, live, loose, trains
 from robostage.sync.clocks import Shutter, Solution, View
 from robostage.sync.clues import Clues
 from robostage.sync.result import Alignment, LiveCamera, Video
@@ -46,22 +46,24 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
         looks = _look(videos, expected)
         by_name = {camera.name: camera for camera in rig.dslrs}
 
-        def solve() -> Solution:
-            views = [
-                View(
-                    seen.sighting,
-                    seen.edges,
-                    (seen.offset_s, _LEEWAY_S),
-                    _shutter(rig, by_name[videos[n].camera], shutter),
-                )
-                for n, seen in looks.items()
+        def movie_views() -> list[View]:
+            shutters = {number: _shutter(rig, by_name[videos[number].camera], shutter) for number in looks}
+            return [
+                View(seen.sighting, seen.edges, (seen.offset_s, _LEEWAY_S), shutters[n]) for n, seen in looks.items()
             ]
-            return Solution([*views, *anchors], expected, _LEEWAY_S, commanded=bool(clues.commanded))
 
-        solution = solve()
-        for index, number in enumerate(list(looks)):
-            if solution.clock(index).strays:
+        def solve() -> Solution:
+            return Solution([*movie_views(), *anchors], expected, _LEEWAY_S, commanded=bool(clues.commanded))
+
+        def set_aside(indexes: list[int]) -> bool:
+            for number in (numbers := [number for index, number in enumerate(looks) if index in indexes]):
                 videos[number].problem = guided.MISFILED
+                del looks[number]
+            return bool(numbers)
+
+        set_aside(consensus.dissenters(movie_views(), expected))
+        while set_aside((solution := solve()).worst_stray(len(looks))):
+            pass  # one at a time, since a stray view makes good ones look stray too
         first = len(looks)
         readouts_s = {
             camera.name: (solution.clock(first + n).readout_s or 0.0) * view.sighting.downward
@@ -72,7 +74,6 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
     for camera, view in zip(cameras, live_views, strict=True):
         if measured := latencies.get(camera.name):
             view.offset_s, view.may_be_wrong = (-measured.seconds, measured.deviation_s), True
-    looks = {number: seen for number, seen in looks.items() if not videos[number].problem}
     solution = solve()
 
     for index, (number, seen) in enumerate(looks.items()):

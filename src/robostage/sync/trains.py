@@ -15,6 +15,7 @@ _FRAME_S = 1 / 30
 _PHASE_STEP_S = 0.382 * _FRAME_S  # the golden angle, which spreads any number of edges around a frame period
 _MAX_LOPSIDED_S = 0.07  # a relay and a lamp's driver take longer one way than the other
 _JITTER_S = 0.012
+_MISPLACED_S = 0.12
 _BURST_GAP_S = 0.8
 
 
@@ -40,8 +41,8 @@ class Match(NamedTuple):
     """The expected edge for each seen one that has any."""
 
 
-def match(seen: Edges, expected: Edges, period_s: float) -> Match | None:
-    """The shift that pairs the most edges, if it pairs enough of them to be no accident."""
+def match(seen: Edges, expected: Edges, period_s: float, strays: int = 1) -> Match | None:
+    """The shift that pairs the most edges, if it pairs a whole burst and leaves at most `strays` unexplained."""
     if not seen or not expected:
         return None
     (seen_s, seen_on), (expected_s, expected_on) = np.array(seen).T, np.array(expected).T
@@ -63,4 +64,7 @@ def match(seen: Edges, expected: Edges, period_s: float) -> Match | None:
     found = set(best[1].pairs.values())
     # A burst may lose an edge to someone's arm. One that loses more is another take's.
     whole = any(len(found & set(burst)) >= len(burst) - (len(burst) > 4) for burst in bursts(expected))
-    return best[1] if whole else None
+    spare = np.abs(shifts_s - best[1].offset_s)
+    spare[list(best[1].pairs)] = spare[:, list(found)] = np.inf
+    is_misplaced = spare.min() < _MISPLACED_S  # which is not the same as unseen
+    return best[1] if whole and not is_misplaced and len(seen) - len(found) <= strays else None
