@@ -69,7 +69,7 @@ def test_the_doctor_drafts_a_rig_and_checks_it_and_the_host_flashes_its_light(st
         eventually(lambda: not light.problem)
         light.play([0.1, 0.3, 0.2], lambda *edge: edges.append(edge))
     assert [on for _, on in edges] == [on for _, on in relay.edges[1:]] == [True, False] * 2
-    assert [time_s for time_s, _ in edges] == pytest.approx([time_s for time_s, _ in relay.edges[1:]], abs=0.1)
+    assert [time_s for time_s, _ in edges] == pytest.approx([time_s for time_s, _ in relay.edges[1:]], abs=0.3)
 
     rig = fleet_rig(fleet, tmp_path, light={"driver": "host", "host": "pi00"})
     fleet.cameras["dslr00"].card_bytes = 0

@@ -58,7 +58,7 @@ def test_each_node_is_a_process_that_reports_its_health(graph):
     pause(graph.client, 2.5)
     health = {node: health for report in reports for node, health in health_by_node(report).items()}
     assert {node for node in health if health[node].level == Level.OK} == NODES
-    assert len(psutil.Process(graph.process.pid).children(recursive=True)) == len(NODES)
+    assert len(psutil.Process(graph.process.pid).children(recursive=True)) == len(NODES) + 1  # and the light's timer
     assert [info.node_name for info in graph.client.ros.get_publishers_info_by_topic("/arm/command")] == [
         "safety_filter"
     ]

@@ -116,7 +116,7 @@ def test_killed_nodes_come_back(capture, tmp_path):
 
 def test_a_silent_stream_is_reported_within_a_second(capture, tmp_path):
     graph = capture()
-    client, camera = graph.client, node_process(graph, "camera")
+    client, camera = graph.client, node_process(graph, "twin_camera")
     reports = listen(client, topics.DIAGNOSTICS)
     client.call("/take/start")
     camera.suspend()

@@ -5,6 +5,7 @@ import pytest
 from support import robostage
 
 from robostage.errors import RefusedError
+from robostage.jobs import claims
 from robostage.nodes import isolation
 
 
@@ -40,7 +41,7 @@ def test_the_twins_graph_and_a_driving_replay_refuse_to_start_beside_a_real_rig(
     arguments = (
         [f"out:={tmp_path}"] if launch == "capture" else [f"take:={demo_take}", "drive:=true", "start_arm:=false"]
     )
-    with isolation._bind(f"{isolation.current_domain()}/real/arm"):
+    with claims.try_claim(f"{isolation.current_domain()}/real/arm"):
         result = robostage("launch", launch, *arguments)
     assert (result.returncode, "with a real rig" in result.stderr) == (1, True)
 

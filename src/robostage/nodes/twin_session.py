@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -88,7 +89,9 @@ class Demonstrator:
 
 def wait_for_movies(client: Client, dslrs: Status, take_id: str) -> None:
     """For one of the latest takes. Without DSLRs it returns at once."""
-    client.wait(lambda: False, 0.25)  # for a status from after the take
+    asked_s = time.monotonic()
+    if not client.wait(lambda: time.monotonic() - dslrs.age_s > asked_s + 0.25, 15):  # for a word from after the take
+        raise RefusedError(f"can't tell whether the movies of {take_id} have arrived: the DSLRs' node is silent")
     client.wait(lambda: take_id not in dslrs["open"] + dslrs["pending"] or dslrs.age_s > 10, float("inf"))
     if take_id in dslrs["open"] + dslrs["pending"] + dslrs["failed"]:
         raise RefusedError(f"the movies of {take_id} have not arrived: the DSLRs say {dslrs.health.message!r}")
