@@ -1,9 +1,11 @@
 """Where the package's own files are, and writes that survive a crash."""
 
+import contextlib
 import ctypes
 import errno
 import fcntl
 import functools
+import mmap
 import os
 from pathlib import Path
 from typing import IO
@@ -88,9 +90,16 @@ def write_all(file: IO[bytes], data: bytes | memoryview) -> None:
         left = left[file.write(left) :]
 
 
-def start_writing_back(file: IO[bytes], start: int, end: int) -> None:
-    """Have the disk begin on these bytes now. Otherwise gigabytes pile up in memory, and hold up other syncs."""
-    os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+def write_past_cache(file: IO[bytes], data: memoryview) -> None:
+    """Straight to the disk where it and the data's alignment allow. The data must start on a page of memory.
+
+    That saves a copy, and gigabytes don't pile up in memory and hold up other syncs.
+    """
+    flags = fcntl.fcntl(file, fcntl.F_GETFL) & ~os.O_DIRECT
+    is_aligned = len(data) % mmap.PAGESIZE == file.tell() % mmap.PAGESIZE == 0
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_DIRECT * is_aligned)
+    write_all(file, data)
 
 
 def forget_cached(path: Path) -> None:

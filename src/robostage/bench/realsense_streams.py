@@ -63,7 +63,8 @@ def measure(scratch: Path) -> Iterator[Row]:
     rig = yaml.safe_load(load_lab("sim").path.read_text()) | {"dome": None, "light": None}
     rig["cameras"] = [{"name": f"rgbd{n}", "driver": "realsense", "file": "view.db3"} for n in range(3)]
     (scratch / "rgbd.yaml").write_text(yaml.safe_dump(rig))
-    with private_graph("capture", {"rig": scratch / "rgbd.yaml", "out": scratch / "rgbd", "console": "false"}) as graph:
+    arguments = {"rig": scratch / "rgbd.yaml", "out": scratch / "rgbd", "teleop": "none", "console": "false"}
+    with private_graph("capture", arguments) as graph:
         graph.wait_until_ready()
         take = Take(Path(graph.client.call("/take/start")))
         graph.client.wait(lambda: False, _SECONDS + 1)
@@ -76,6 +77,6 @@ def measure(scratch: Path) -> Iterator[Row]:
             numbers = [_number_in(images.rgb_of(c)) for c in colour if msg.to_ns(c.header.stamp) in with_depth]
             dropped += len(set(range(numbers[0], numbers[0] + wanted)) - set(numbers))
     method = (
-        f"of {3 * wanted} numbered frames, those lacking colour or depth in the bag, while the twin's arm demonstrates"
+        f"of {3 * wanted} numbered frames, those lacking colour or depth in the bag, while the twin's arm holds still"
     )
     yield Row("cameras.dropped_frames", dropped, "frames", method)

@@ -61,20 +61,20 @@ class Board:
         with self._changed:
             if status != self._cameras.get(port):
                 self._cameras = {p: s for p, s in (self._cameras | {port: status}).items() if s is not None}
-                self._announce()
+                self._version += 1
+                self._changed.notify_all()
 
-    def post_roll(self, roll: Roll) -> None:
+    def post_roll(self, roll: Roll, urgent: bool = True) -> None:
+        """What is not urgent goes out with the next change, or the next poll."""
         with self._changed:
             (self._rolls if roll.gone else self._gone).pop(roll.id, None)
             (self._gone if roll.gone else self._rolls)[roll.id] = roll
             if len(self._gone) > _MAX_GONE:
                 del self._versions[self._gone.pop(next(iter(self._gone))).id]
-            self._announce()
+            self._version += 1
             self._versions[roll.id] = self._version
-
-    def _announce(self) -> None:
-        self._version += 1
-        self._changed.notify_all()
+            if urgent:
+                self._changed.notify_all()
 
     def roll(self, roll_id: RollId) -> Roll | None:
         return self._rolls.get(roll_id) or self._gone.get(roll_id)

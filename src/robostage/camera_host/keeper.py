@@ -19,7 +19,7 @@ from robostage.errors import RefusedError
 from robostage.jobs import claims
 from robostage.takes.rolls import SERIAL
 
-_POLL_S = {"armed": 0.15, "finishing": 0.15}
+_POLL_S = {"armed": 0.15, "finishing": 0.08}
 _IDLE_POLL_S = 0.5
 _RETRY_S = 0.5
 _BUSY_REPORTED_S, _BUSY_RECONNECTED_S = 3.0, 30.0

@@ -14,7 +14,7 @@ from robostage.takes.rolls import Movie, Roll, RollId
 _CONFIRM_S = 4.0
 _ANNOUNCE_S = 8.0
 _UNWATCHED_S = 10.0  # for a camera that may still be writing its movie
-_QUIET_S = 0.15
+_QUIET_S = 0.05
 
 
 class Roller:

@@ -57,7 +57,7 @@ class Spool:
                 self._record_path(new.id).unlink(missing_ok=True)
             else:
                 files.write_whole(self._record_path(new.id), new.model_dump_json(), sync)
-            self._board.post_roll(new)
+            self._board.post_roll(new, urgent=sync)
             return True
 
     def adopt(self, roll: Roll) -> None:

@@ -1,5 +1,6 @@
 """Brings one movie from a host into its take, and into the second copy."""
 
+import mmap
 import shutil
 import threading
 from pathlib import Path
@@ -7,9 +8,9 @@ from pathlib import Path
 from robostage import files
 from robostage.dslrs.client import HostClient, HostError
 from robostage.errors import RefusedError
-from robostage.takes.rolls import BLOCK_BYTES, Hasher, hash_file
+from robostage.takes.rolls import Hasher, hash_file
 
-_FLUSH_BYTES = 8 << 20
+_BLOCK_BYTES = 4 << 20
 
 
 def holds(path: Path, checksum: str) -> bool:
@@ -27,17 +28,15 @@ def download(client: HostClient, url: str, size: int, checksum: str, path: Path,
         try:
             if (done := file.tell()) < size:
                 with client.open("GET", url, headers={"Range": f"bytes={done}-"}) as response:
-                    buffer, flushed = memoryview(bytearray(BLOCK_BYTES)), done
+                    buffer = memoryview(mmap.mmap(-1, _BLOCK_BYTES, mmap.MAP_PRIVATE))
                     while done < size and not stop.is_set():
                         with client.guarded():
-                            count = response.readinto(buffer[: size - done])
+                            count = response.readinto(buffer[: min(size - done, _BLOCK_BYTES - done % _BLOCK_BYTES)])
                         if not count:
                             break
                         hasher.update(buffer[:count])
-                        files.write_all(file, buffer[:count])
-                        if (done := done + count) - flushed >= _FLUSH_BYTES:
-                            files.start_writing_back(file, flushed, done)
-                            flushed = done
+                        files.write_past_cache(file, buffer[:count])
+                        done += count
                     if response.length:
                         raise HostError(f"{client.name} is down (cut off)")
         except HostError as error:

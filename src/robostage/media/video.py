@@ -68,7 +68,7 @@ def write_h264(
 def mode_of(path: Path) -> tuple[tuple[int, int], float]:
     """A video's size in pixels, and its mean frame rate."""
     try:
-        with av.open(str(path), options={"fflags": "nofillin", "probesize": "32"}) as container:
+        with av.open(str(path), options={"fflags": "nofillin", "probesize": "32", "skip_frame": "all"}) as container:
             stream = container.streams.video[0]
             return (stream.width, stream.height), float(stream.average_rate or 0)
     except (av.FFmpegError, IndexError) as error:

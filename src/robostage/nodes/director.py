@@ -24,7 +24,7 @@ _RECORDER_SILENT_S = 0.7
 _STATES = {"/take/start": "starting", "/take/stop": "stopping"}
 _MISSING_FOR_GOOD_S = 2.0
 _CAMERAS_OPEN_S = 10.0  # after launch, before a live camera that is silent counts as missing
-_LIGHT_SETTLE_S = 0.15  # for the relay to open, and for the cameras to see that it has
+_LIGHT_SETTLE_S = 0.12  # for the relay to open, and for the cameras to see that it has
 
 
 class DirectorNode(RigNode):
@@ -43,7 +43,7 @@ class DirectorNode(RigNode):
         self._awaiter = Awaiter(self, ["/recorder/start", "/recorder/stop", "/floodlight/flash"])
         self._services, self._call, self._until = self._awaiter.services, self._awaiter.call, self._awaiter.until
         self._recorder = Status(self, topics.RECORDER_STATUS, self._on_recorder)
-        self._dslrs = Status(self, topics.DSLR_STATUS)
+        self._dslrs = Status(self, topics.DSLR_STATUS, self.report)
         self._light = Status(self, topics.FLOODLIGHT_STATUS)
         self._nodes: dict[str, Health] = {}
         self.subscribe(topics.DIAGNOSTICS, lambda message: self._nodes.update(health_by_node(message)))

@@ -40,6 +40,7 @@ class DslrArrayNode(RigNode):
 
             self._dslrs = TwinDslrs(self)
         self._recorder, self._recorder_s = Health(""), 0.0
+        self._awaited = "", "", False
         self.subscribe(topics.RECORDER_STATUS, lambda message: self._on_recorder(health_of(message)))
         self.every(0.025, self._follow)
 
@@ -55,6 +56,10 @@ class DslrArrayNode(RigNode):
         if self._dslrs and recorder["store"]:  # until the recorder has spoken, cameras that are rolling roll on
             take = None if lost or (self.ending and self.ending_for(1.0)) else take
             self._dslrs.follow(Store(Path(recorder["store"])), take, int(recorder["offset_ns"] or 0))
+            report = self._dslrs.report()
+            if self._awaited != (awaited := (report.open, report.rolling, not report.waiting)):
+                self._awaited = awaited
+                self.report()  # at once, since the operator is waiting
 
     def health(self) -> Health:
         return self._dslrs.report().health() if self._dslrs else Health("no DSLRs")
