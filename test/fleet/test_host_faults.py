@@ -141,8 +141,9 @@ def test_a_camera_that_moves_to_another_host_takes_its_movies_with_it(fleet, pc,
 def test_a_transfer_resumes_after_its_host_dies_and_after_the_pc_does(fleet, wired, all_cleared):
     wire, pc = wired
     camera, takes = fleet.cameras["dslr02"], []
+    camera.bytes_per_s = 20e6
     for kill, revive in (lambda: fleet.kill("pi01"), lambda: fleet.boot("pi01")), (pc.kill, pc.boot):
-        wire.cut_after, cut = 2_500_000, threading.Event()
+        wire.cut_after, cut = 6_000_000, threading.Event()
         wire.on_cut = lambda kill=kill, cut=cut: (time.sleep(0.3), kill(), cut.set())
         takes.append(film(pc))
         assert cut.wait(20)
@@ -151,7 +152,7 @@ def test_a_transfer_resumes_after_its_host_dies_and_after_the_pc_does(fleet, wir
         revive()
         all_cleared()
         assert wire.movie_requests[-2] == 0
-        assert wire.movie_requests[-1] > 2_000_000
+        assert wire.movie_requests[-1] > 4_000_000
         pc.wait(lambda report: not report.missing)
     assert_each_in_its_take(takes, *fleet.cameras.values())
 

@@ -34,7 +34,7 @@ class FloodlightNode(RigNode):
         self._flashes, self._failure = 0, ""
         self._on_edge(time.monotonic(), False)
         self.serve("/floodlight/flash", self._flash)
-        self.every(0.02, lambda: self._player and self.report())  # a take waits to hear that the flash is over
+        self.every(0.02, self.report)  # a take waits to hear that the flash is over
 
     @property
     def _playing(self) -> bool:
