@@ -5,10 +5,11 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NODES = [
-    "arm", "camera", "cameras", "control_box", "controller", "director", "dslr_array", "flash_detector", "floodlight",
-    "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher", "twin_camera", "vive",
+    "arm", "calibrator", "camera", "cameras", "control_box", "controller", "director", "dslr_array", "flash_detector",
+    "floodlight", "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher", "twin_camera",
+    "vive",
 ]  # fmt: skip
-SHARED_FOLDERS = ["launch", "urdf", "params/dds", "params/host", "params/rigs"]
+SHARED_FOLDERS = ["launch", "urdf", "params/boards", "params/dds", "params/host", "params/rigs"]
 
 setup(
     python_requires=">=3.11",

@@ -54,7 +54,7 @@ def make_take(folder, number, dslrs, switched_s=None, told=topics.LIGHT_COMMANDS
             start_ns=0,
             joint_names=names,
             rig=rig,
-            calibration=lab.calibration(),
+            calibration=lab.calibration().brief(),
             clock_steps=steps,
             **cameras,
         )

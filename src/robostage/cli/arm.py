@@ -65,6 +65,23 @@ def move(angles_rad: tuple[float, ...], /, network: bool = False) -> None:
     _move(list(angles_rad), network)
 
 
+def hold(network: bool = False) -> None:
+    """Let a program that is already running, such as calibration, move a real arm while the space bar is held.
+
+    Args:
+        network: Look for the graph beyond this machine.
+    """
+    if not sys.stdin.isatty():
+        raise RefusedError("this needs a terminal, to read the space bar from")
+    with connect(network) as client, _space_bar() as is_down:
+        button = client.publisher(topics.MOVE_BUTTON)
+        print("Hold the space bar to let the arm move. Ctrl-C ends this", file=sys.stderr)
+        with contextlib.suppress(KeyboardInterrupt):
+            while not client.wait(lambda: False, 0.01):
+                if is_down():
+                    button.send(motion.held(time.time_ns(), True))
+
+
 def _call(verb: str, network: bool) -> None:
     with connect(network) as client:
         print(client.call(_SERVICES[verb]))
@@ -115,4 +132,4 @@ def _space_bar() -> Iterator[Callable[[], bool]]:
 
 
 def main(arguments: list[str]) -> None:
-    terminal.run_verbs("arm", [stop, resume, clear, home, move], arguments)
+    terminal.run_verbs("arm", [stop, resume, clear, home, move, hold], arguments)

@@ -74,6 +74,7 @@ def _checks(lab: Lab, out: Path) -> Iterator[Check]:
         yield "drawing", partial(_drawing, lab)
     if not rig.simulated:
         yield "arm calibration", partial(_kinematics, lab)
+    if not rig.simulated or lab.measured:
         yield "camera calibration", partial(_camera_poses, lab)
     yield from cameras.checks(lab, out)
     yield "disk", partial(_disk, lab, out)
@@ -138,10 +139,16 @@ def _kinematics(lab: Lab) -> str:
 
 
 def _camera_poses(lab: Lab) -> str:
-    if unplaced := [camera.name for camera in lab.rig.cameras if camera.housing is None]:
-        fix = "Give each a position_m and a look_at_m, or keep the fence clear of it"
+    if unplaced := [camera.name for camera in lab.rig.cameras if lab.mount(camera) is None]:
+        fix = "Calibrate them, or give each a position_m and a look_at_m, or keep the fence clear of it"
         raise AdviceError(f"the safety filter can't avoid {', '.join(unplaced)}. {fix}")
-    return "each camera has a pose, as declared in the rig"
+    if lab.measured is None:
+        return "each camera has a pose, as declared in the rig"
+    if not lab.measured.anchored:
+        raise AdviceError(f"{lab.rig.calibration} is unanchored, so only its lenses are used. Calibrate by hand-eye")
+    if guessed := [camera.name for camera in lab.rig.all_cameras if camera.name not in lab.measured.cameras]:
+        raise AdviceError(f"{lab.rig.calibration} lacks {', '.join(guessed)}, whose poses are only as declared")
+    return f"each camera is in {lab.rig.calibration}"
 
 
 def _drawing(lab: Lab) -> str:

@@ -16,7 +16,7 @@ def launch(graph: str, arguments: tuple[str, ...] = (), /) -> None:
     """Start a graph on the ROS domain in ROS_DOMAIN_ID, until Ctrl-C.
 
     Args:
-        graph: capture, replay, monitor, or the path of a launch file in ROS 2's YAML format.
+        graph: capture, calibrate, replay, monitor, or the path of a launch file in ROS 2's YAML format.
         arguments: NAME:=VALUE, such as rig:=sim86 out:=takes teleop:=none, or take:=DIR rate:=0.5 loop:=true.
     """
     shipped = {path.name.partition(".")[0]: path for path in sorted((share_dir() / "launch").glob("*.launch.yaml"))}
@@ -34,7 +34,7 @@ def launch(graph: str, arguments: tuple[str, ...] = (), /) -> None:
     extras.require("ros")
     isolation.current_domain()
     if "rig" in description.values:
-        load_lab(description.values["rig"])
+        load_lab(description.values["rig"], description.values.get("board") if file == shipped["calibrate"] else None)
     runner.run(description)
 
 

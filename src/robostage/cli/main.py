@@ -9,7 +9,7 @@ from robostage.errors import RefusedError
 
 COMMANDS = {
     "demo": "record demonstrations on the twin, with no hardware",
-    "launch": "start a graph: capture, replay or monitor",
+    "launch": "start a graph: capture, calibrate, replay or monitor",
     "take": "start, stop, discard, restore or label a take",
     "takes": "list the takes in a folder",
     "arm": "stop, resume, clear a fault, or move the arm",
@@ -17,6 +17,8 @@ COMMANDS = {
     "fetch": "get the movies that takes still lack, with no graph running",
     "verify": "recheck the checksums of a folder of takes",
     "sync": "align a take's cameras, or loose videos, by their flash",
+    "calibrate": "measure the cameras' lenses and poses, from a take, videos or photos",
+    "calibration": "print a board, check takes for moved cameras, or apply, export or import a calibration",
     "host": "serve this machine's Canons to the main PC",
     "fleet": "start emulated Canons behind real camera hosts",
     "bench": "measure speed and reliability",
@@ -30,7 +32,7 @@ def main() -> None:
         return
     if command not in COMMANDS:
         asked = command in ("-h", "--help")
-        lines = ["usage: robostage COMMAND [--help]", "", *(f"  {name:8} {job}" for name, job in COMMANDS.items())]
+        lines = ["usage: robostage COMMAND [--help]", "", *(f"  {name:11} {job}" for name, job in COMMANDS.items())]
         if command and not asked:
             lines.insert(0, f"robostage: there is no command {command!r}")
         print("\n".join(lines), file=sys.stdout if asked else sys.stderr)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from robostage.cli import terminal
 from robostage.errors import RefusedError
+from robostage.jobs import threads
+from robostage.media.video import SUFFIXES
 from robostage.rig.loader import load_lab
 from robostage.sync import audio as sound
 from robostage.sync import copies as cutting
@@ -16,7 +18,6 @@ from robostage.sync.result import Alignment, Video
 from robostage.sync.take import align_take, alignment_path, distances_m, save_alignment
 from robostage.takes.take import Take
 
-_VIDEO_SUFFIXES = {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".webm"}
 _PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 
 
@@ -82,10 +83,9 @@ def sync(
         if audio:
             sound.compare(alignment, distances_m(load_lab(rig).rig.all_cameras) if rig else {}, everyone=True)
     if qr:
-        with loose.readers() as pool:
-            starts_s = pool.map(counter.counter_start_s, [Path(video.path) for video in alignment.videos])
-            for video, start_s in zip(alignment.videos, starts_s, strict=True):
-                video.qr_start_s = start_s
+        starts_s = threads.each(counter.counter_start_s, [Path(video.path) for video in alignment.videos])
+        for video, start_s in zip(alignment.videos, starts_s, strict=True):
+            video.qr_start_s = start_s
     if json:
         terminal.print_json(alignment.model_dump())
     else:
@@ -98,7 +98,7 @@ def sync(
 def _videos_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    videos = sorted(p for p in path.iterdir() if p.suffix.lower() in _VIDEO_SUFFIXES and not p.name.startswith("."))
+    videos = sorted(p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
     if not videos:
         raise RefusedError(f"{path} holds no videos, and is not a take that was given alone")
     return videos
@@ -168,8 +168,7 @@ def _print(alignment: Alignment) -> None:
         ],
     }
     if videos:
-        columns = {name: cells for name, cells in columns.items() if any(cells)}
-        terminal.print_table(list(columns), zip(*columns.values(), strict=True))
+        terminal.print_table(list(columns), zip(*columns.values(), strict=True), drop_empty=True)
     if alignment.live_cameras:
         rows = [
             (c.camera, _ms(c.latency_s, "{:.1f}"), _ms(c.robot_uncertainty_s, "{:.1f}"), c.method)

@@ -20,7 +20,7 @@ def run(command: str, function: Callable[..., None], arguments: list[str]) -> No
 
 
 def run_verbs(command: str, verbs: list[Callable[..., None]], arguments: list[str]) -> None:
-    named = {verb.__name__: verb for verb in verbs}
+    named = {verb.__name__.rstrip("_"): verb for verb in verbs}
     tyro.extras.subcommand_cli_from_dict(named, args=arguments, prog=f"robostage {command}", config=_CONFIG)
 
 
@@ -33,11 +33,22 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1))
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _plain(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(_plain(line), flush=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], drop_empty: bool = False) -> None:
     """Cells are plain text: neither markup nor terminal codes in them take effect. The first column never wraps."""
+    if drop_empty:
+        columns, *rows = zip(*(each for each in zip(columns, *rows, strict=True) if any(each[1:])), strict=True)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, column in enumerate(columns):
         table.add_column(column, no_wrap=index == 0, overflow="fold")
     for row in rows:
-        table.add_row(*(Text("".join(c if c.isprintable() else " " for c in cell)) for cell in row))
+        table.add_row(*(Text(_plain(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)

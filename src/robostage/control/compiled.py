@@ -17,6 +17,12 @@ def compiled(function: _FunctionT) -> _FunctionT:
     return cast(_FunctionT, numba.njit(**_OPTIONS)(function))
 
 
+def compiled_for_threads(function: _FunctionT) -> _FunctionT:
+    """For long loops. It lets go of the GIL, and may add up in any order."""
+    fastmath = {"contract", "arcp", "reassoc", "nsz"}
+    return cast(_FunctionT, numba.njit(**_OPTIONS | {"fastmath": fastmath}, nogil=True)(function))
+
+
 def compiled_inner(function: _FunctionT) -> _FunctionT:
     """For inner loops that allocate nothing. Counting references to their arrays would take most of their time."""
     return cast(_FunctionT, numba.njit(**_OPTIONS, _nrt=False, forceinline=True)(function))

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from robostage.control.chain import chain_of
-from robostage.control.clearance import first_closed, gaps_at
+from robostage.control.clearance import CAPSULE, first_closed, gaps_at
 from robostage.control.servo_step import AIMED_GAP
 from robostage.control.surroundings import model_of
 from robostage.errors import RefusedError
@@ -42,6 +42,8 @@ class Planner:
         self._model, self._names = model_of(lab, self._chain)
         self._rows = np.arange(len(self._names))
         self._least = np.zeros(len(self._names))
+        home_gaps = gaps_at(self._chain, self._model, np.array(lab.rig.arm.home_rad))
+        self._is_outward = (self._model.rows[:, 0] != CAPSULE) | (home_gaps > 2 * _MARGINS[0])
         self._is_clear(np.array(lab.rig.arm.home_rad), np.array(lab.rig.arm.home_rad))  # compile now
 
     def check_home(self) -> None:
@@ -52,6 +54,11 @@ class Planner:
     def obstacle_at(self, q: Floats) -> str:
         gaps = gaps_at(self._chain, self._model, q)
         return self._names[int(gaps.argmin())] if gaps.min() < AIMED_GAP - _SLACK else ""
+
+    def clearance_at(self, q: Floats) -> float:
+        """The least gap, leaving out parts of the arm that are close at home too, unless they touch."""
+        gaps = gaps_at(self._chain, self._model, q)
+        return float(gaps.min() if gaps.min() < AIMED_GAP else gaps[self._is_outward].min())
 
     def plan(self, start: Floats, goal: Floats) -> list[Floats]:
         """Waypoints from start to goal, joined by straight lines. A start that is out of bounds is led back in."""

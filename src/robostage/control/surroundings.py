@@ -107,7 +107,7 @@ def _solids(lab: Lab, chain: Chain) -> Iterator[_Solid]:
     for volume in lab.rig.keep_out:
         yield _Solid(f"keep-out {volume.name}", 0, volume.shape)
     for camera in lab.rig.all_cameras:
-        if (housing := camera.housing) and not robot.moves(camera.link):
+        if (housing := camera.housing_at(lab.mount(camera))) and not robot.moves(camera.link):
             in_world = placed(camera.link, housing.shape, 0.0)
             yield _Solid(f"camera {camera.name}", 0, _swept(housing.shape, in_world, in_world))
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from robostage import extras
 from robostage.devices.device_clock import DeviceClock
-from robostage.devices.live_camera import Frame, Lens, LiveCamera
+from robostage.devices.live_camera import Frame, Imager, LiveCamera
 from robostage.errors import RefusedError
 from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab
@@ -37,7 +37,7 @@ class CameraFeed:
         self,
         camera: Camera,
         open_camera: Callable[[], LiveCamera],
-        on_frame: Callable[[float, Frame, list[Lens]], object],
+        on_frame: Callable[[float, Frame, list[Imager]], object],
         on_progress: Callable[[], object] = lambda: None,
     ) -> None:
         """`on_frame` is given a monotonic stamp. `on_progress` is called for as long as the driver doesn't hang."""

@@ -1,20 +1,20 @@
 """What the drivers of live cameras have in common."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import DepthMm, Floats, Pixels
+from robostage.geometry.lens import Lens
 from robostage.rig.cameras import Camera
 
 _RATE_TOLERANCE = 0.02
 
 
-class Lens(NamedTuple):
-    size_px: tuple[int, int]
-    matrix: Floats
-    distortion: Floats | None = None
+@dataclass(frozen=True, eq=False)
+class Imager(Lens):
     colour_from_lens: Floats | None = None
-    """Of an infrared imager."""
+    """Of an infrared one."""
 
 
 class Frame(NamedTuple):
@@ -29,7 +29,7 @@ class Frame(NamedTuple):
 
 
 class LiveCamera(Protocol):
-    lenses: list[Lens]
+    lenses: list[Imager]
     """Colour, and then any infrared pair."""
 
     def read(self, timeout_s: float) -> Frame | None: ...

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robostage.devices import usb
-from robostage.devices.live_camera import Frame, Lens, check_mode
+from robostage.devices.live_camera import Frame, Imager, check_mode
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.rig.cameras import Camera
@@ -141,8 +141,8 @@ def set_options(device: Any, camera: Camera) -> None:
                 sensor.set_option(option, value)
 
 
-def _lens(stream: Any, colour: Any) -> Lens:
+def _lens(stream: Any, colour: Any) -> Imager:
     inner, outer = stream.as_video_stream_profile().get_intrinsics(), stream.get_extrinsics_to(colour)
     matrix = np.array([[inner.fx, 0, inner.ppx], [0, inner.fy, inner.ppy], [0, 0, 1]])
     colour_from_lens = poses.pose(outer.translation, np.reshape(outer.rotation, (3, 3), order="F"))
-    return Lens((inner.width, inner.height), matrix, np.array(inner.coeffs), colour_from_lens)
+    return Imager((inner.width, inner.height), matrix, np.array(inner.coeffs), colour_from_lens=colour_from_lens)

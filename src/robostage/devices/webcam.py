@@ -14,7 +14,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from robostage.devices import usb
-from robostage.devices.live_camera import Frame, Lens, check_mode
+from robostage.devices.live_camera import Frame, Imager, check_mode
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Pixels
 from robostage.rig.cameras import Camera
@@ -41,7 +41,7 @@ def find() -> list[usb.Found]:
 class Webcam:
     def __init__(self, camera: Camera, file: Path | None) -> None:
         self._camera, self._reformatter = camera, VideoReformatter()
-        self.lenses = [Lens(camera.size_px, camera.matrix)]
+        self.lenses = [Imager(camera.size_px, camera.matrix)]
         path = str(file) if file else usb.choose(camera, find()).path
         try:
             with contextlib.ExitStack() as undo:

@@ -20,6 +20,10 @@ def rotation_from_rpy(roll_rad: float, pitch_rad: float, yaw_rad: float) -> Floa
     return np.asarray(euler.euler2mat(roll_rad, pitch_rad, yaw_rad, "sxyz"))
 
 
+def rpy_of(a_from_b: Floats) -> Floats:
+    return np.array([angle + 0.0 for angle in euler.mat2euler(a_from_b, "sxyz")])  # which turns -0 into 0
+
+
 def rotation_from_wxyz(quaternion: ArrayLike) -> Floats:
     return np.asarray(quaternions.quat2mat(quaternion))
 
@@ -39,4 +43,27 @@ def look_at(position_m: ArrayLike, target_m: ArrayLike, up: ArrayLike) -> Floats
 
 
 def inverse(a_from_b: Floats) -> Floats:
-    return np.asarray(np.linalg.inv(a_from_b), float)
+    """Of a rigid pose, or of each in a stack."""
+    b_from_a = np.array(a_from_b, float)
+    b_from_a[..., :3, :3] = np.swapaxes(a_from_b[..., :3, :3], -1, -2)
+    b_from_a[..., :3, 3:] = -b_from_a[..., :3, :3] @ a_from_b[..., :3, 3:]
+    return b_from_a
+
+
+def apply(a_from_b: Floats, points_in_b: ArrayLike) -> Floats:
+    """One pose to many points, or each pose to its own."""
+    points = np.asarray(points_in_b, float)
+    if a_from_b.ndim == 2:
+        return np.asarray(points @ a_from_b[:3, :3].T + a_from_b[:3, 3])
+    return np.asarray(np.einsum("...ij,...j->...i", a_from_b[..., :3, :3], points) + a_from_b[..., :3, 3])
+
+
+def angle_deg(a: Floats, b: Floats) -> Floats:
+    """Between the rotations of two poses, or of two stacks of them."""
+    chord = np.linalg.norm(a[..., :3, :3] - b[..., :3, :3], axis=(-2, -1)) / 8**0.5
+    return np.asarray(np.degrees(2 * np.arcsin(np.minimum(chord, 1))))
+
+
+def nearest_rotation(matrix: Floats) -> Floats:
+    left, _, right = np.linalg.svd(matrix)
+    return np.asarray(left * (1, 1, np.linalg.det(left @ right)) @ right)

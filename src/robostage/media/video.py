@@ -15,6 +15,7 @@ from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats, Pixels
 
 SOUND_RATE_HZ, SOUND_BYTES_PER_S = 48_000, 8000
+SUFFIXES = {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".webm"}
 _BT709 = 1
 
 

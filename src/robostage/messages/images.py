@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from rosbags.image import message_to_cvimage
 
-from robostage.geometry.arrays import DepthMm, Floats, Pixels
+from robostage.geometry.arrays import DepthMm, Pixels
+from robostage.geometry.lens import Lens
 from robostage.messages import types as msg
 
 _JPEG_QUALITY = 92
@@ -43,22 +44,25 @@ def depth_image(header: msg.Header, depth_mm: DepthMm) -> msg.Image:
     return msg.Image(header, height, width, "16UC1", 0, width * 2, depth_mm.astype("<u2").reshape(-1).view(np.uint8))
 
 
-def camera_info(
-    header: msg.Header, size_px: tuple[int, int], matrix: Floats, distortion: Floats | None = None
-) -> msg.CameraInfo:
+def camera_info(header: msg.Header, lens: Lens) -> msg.CameraInfo:
     return msg.CameraInfo(
         header=header,
-        width=size_px[0],
-        height=size_px[1],
-        distortion_model="plumb_bob",
-        d=np.zeros(5) if distortion is None else distortion,
-        k=matrix.reshape(-1),
+        width=lens.size_px[0],
+        height=lens.size_px[1],
+        distortion_model="equidistant" if lens.fisheye else "plumb_bob",
+        d=lens.distortion,
+        k=lens.matrix.reshape(-1),
         r=np.eye(3).reshape(-1),
-        p=np.column_stack([matrix, np.zeros(3)]).reshape(-1),
+        p=np.column_stack([lens.matrix, np.zeros(3)]).reshape(-1),
         binning_x=0,
         binning_y=0,
         roi=msg.RegionOfInterest(0, 0, 0, 0, False),
     )
+
+
+def lens_of(info: msg.CameraInfo) -> Lens:
+    fisheye = info.distortion_model == "equidistant"
+    return Lens((info.width, info.height), np.reshape(info.k, (3, 3)), np.array(info.d), fisheye)
 
 
 def rgb_of(message: msg.Image | msg.CompressedImage) -> Pixels:

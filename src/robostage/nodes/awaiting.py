@@ -29,7 +29,7 @@ class Awaiter:
     def __init__(self, node: Node, triggers: list[str]) -> None:
         """`triggers` are the services that it will call."""
         self._node, self.services = node, Services(node, triggers)
-        self._calls: deque[tuple[str, Coroutine[None, None, str], Callable[[Any], None]]] = deque()
+        self._calls: deque[tuple[str, Coroutine[None, None, str], Callable[[bool, str], None]]] = deque()
         self._timer = node.every(0.005, self._step)
 
     @property
@@ -42,10 +42,16 @@ class Awaiter:
         send = service.send_response
 
         def hold_back(_: Any, header: Any) -> None:
-            self._calls.append((name, action(), lambda response: send(response, header)))
-            self._timer.reset()
+            self.start(
+                name, action(), lambda success, text: send(Trigger.Response(success=success, message=text), header)
+            )
 
         service.send_response = hold_back
+
+    def start(self, name: str, job: Coroutine[None, None, str], on_end: Callable[[bool, str], None]) -> None:
+        """`on_end` is given whether it succeeded, and its answer or its refusal."""
+        self._calls.append((name, job, on_end))
+        self._timer.reset()
 
     async def call(self, request: Request) -> str:
         if not await self.until(lambda: request.done() or request.sent, _DISCOVERY_S):
@@ -68,9 +74,9 @@ class Awaiter:
             self._calls[0][1].send(None)
             return
         except StopIteration as finished:
-            response = Trigger.Response(success=True, message=finished.value)
+            outcome = True, finished.value
         except (RefusedError, OSError) as error:
-            response = Trigger.Response(success=False, message=str(error))
+            outcome = False, str(error)
         _, _, respond = self._calls.popleft()
         self._node.report()
-        respond(response)
+        respond(*outcome)

@@ -4,7 +4,7 @@ import threading
 import time
 
 from robostage.devices import camera_feed
-from robostage.devices.live_camera import Frame, Lens
+from robostage.devices.live_camera import Frame, Imager
 from robostage.jobs import children
 from robostage.messages import stamps
 from robostage.messages.health import Health, Level
@@ -33,7 +33,7 @@ class CameraNode(RigNode):
         """If the driver deadlocks, this process ends, and is started again."""
         children.die_within(_HUNG_S[self._feed.streaming])
 
-    def _on_frame(self, stamp_s: float, frame: Frame, lenses: list[Lens]) -> None:
+    def _on_frame(self, stamp_s: float, frame: Frame, lenses: list[Imager]) -> None:
         self._frame_s = time.monotonic()
         self._outlets.describe(lenses)
         self._outlets.send(stamps.system_ns(stamp_s), frame.rgb, frame.depth_mm, frame.infrared)

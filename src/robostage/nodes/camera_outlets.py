@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robostage.devices.live_camera import Lens
+from robostage.devices.live_camera import Imager
 from robostage.errors import RefusedError
-from robostage.geometry import lens
 from robostage.geometry.arrays import DepthMm, Pixels
+from robostage.geometry.lens import Lens, pinhole_matrix
 from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.nodes.base import RigNode
-from robostage.nodes.wire import Outlet, Wire
+from robostage.nodes.wire import Outlet
 from robostage.rig.cameras import Camera
 
 
@@ -25,15 +25,15 @@ def own_camera(node: RigNode, simulated: bool) -> Camera:
 
 
 class CameraOutlets:
-    def __init__(self, wire: Wire, camera: Camera) -> None:
+    def __init__(self, wire: RigNode, camera: Camera) -> None:
         names = topics.CameraTopics(camera.name)
-        self._camera = camera
+        self._camera, self._measured = camera, wire.lab.measured_lens(camera)
         self._colour, self._jpeg = wire.publisher(names.colour), wire.publisher(names.jpeg)
         self._colour_info = wire.publisher(names.colour_info)
         self._depth = (wire.publisher(names.depth), wire.publisher(names.depth_info)) if camera.has_depth else None
         self._infrared = [(wire.publisher(i), wire.publisher(info)) for i, info in names.infrared if camera.infrared]
         self._static: Outlet[msg.TFMessage] | None = wire.publisher(topics.TF_STATIC) if camera.infrared else None
-        self._lenses: Sequence[Lens] = []
+        self._lenses: Sequence[Imager] = []
         self._describe_nominal(camera.size_px)
 
     @property
@@ -41,18 +41,17 @@ class CameraOutlets:
         return bool(self._colour.listeners or self._jpeg.listeners)
 
     def _describe_nominal(self, size_px: tuple[int, int]) -> None:
-        self.describe([Lens(size_px, lens.pinhole_matrix(size_px, self._camera.fov_deg))])
+        self.describe([Imager(size_px, pinhole_matrix(size_px, self._camera.fov_deg))])
 
-    def describe(self, lenses: Sequence[Lens]) -> None:
-        """Colour, and then any infrared pair."""
+    def describe(self, lenses: Sequence[Imager]) -> None:
+        """Colour, and then any infrared pair. A calibration of the colour at this size takes its place."""
         if lenses is self._lenses:
             return
         self._lenses, name = lenses, self._camera.name
         frames = [self._camera.frame, f"{name}_infra1_optical_frame", f"{name}_infra2_optical_frame"]
-        self._infos = [
-            images.camera_info(msg.header(0, frame), each.size_px, each.matrix, each.distortion)
-            for frame, each in zip(frames, lenses, strict=False)
-        ]
+        colour: Lens = self._measured if self._measured and self._measured.size_px == lenses[0].size_px else lenses[0]
+        described = zip(frames, [colour, *lenses[1:]], strict=False)
+        self._infos = [images.camera_info(msg.header(0, frame), each) for frame, each in described]
         if self._static and (
             mounts := [each.colour_from_lens for each in lenses[1:] if each.colour_from_lens is not None]
         ):

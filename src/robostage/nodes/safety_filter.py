@@ -142,6 +142,8 @@ class SafetyFilterNode(RigNode):
             "overridden": " ".join(sorted(safety.overridden)),
             "rejected": str(safety.rejected.total()),
         }
+        if board := self.lab.rig.board:
+            values["board"] = board.model_dump_json()
         if arm_problem := self._arm and self._arm["problem"]:
             return Health(f"stopped: {arm_problem}", Level.WARN, values)
         if not self._commanding:

@@ -23,7 +23,7 @@ class TfPublisherNode(RigNode):
         self._tf = self.publisher(topics.TF)
         fixed = [(joint.parent, joint.child, joint.parent_from_joint) for joint in joints if joint.kind == "fixed"]
         for camera in self.lab.rig.all_cameras:
-            if (mount := camera.link_from_camera) is not None:
+            if (mount := self.lab.mount(camera)) is not None:
                 fixed.append((camera.link, camera.frame, mount))
         self.publisher(topics.TF_STATIC).send(motion.transforms(time.time_ns(), fixed))
         self.publisher(topics.ROBOT_DESCRIPTION).send(msg.String(self.lab.robot.xml))

@@ -74,7 +74,9 @@ class TwinDslrs:
         for camera, outlets in zip(self._cameras, self._outlets, strict=True):
             if self._history.times_s and outlets.watched:
                 if camera.name not in self._live_views:
-                    self._live_views[camera.name] = Sensor(self._renderer, camera, dslr.readout_s(camera))
+                    self._live_views[camera.name] = Sensor(
+                        self._renderer, camera, dslr.readout_s(camera), live_view=True
+                    )
                 middle_s = self._history.times_s[-1] - dslr.readout_s(camera)
                 outlets.send(stamps.system_ns(middle_s), self._live_views[camera.name].expose(self._history, middle_s))
 

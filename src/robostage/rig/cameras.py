@@ -109,10 +109,13 @@ class Camera(Section):
 
     @property
     def housing(self) -> Volume | None:
-        if self.position_m is None:
+        return self.housing_at(self.link_from_camera)
+
+    def housing_at(self, link_from_camera: Floats | None) -> Volume | None:
+        if link_from_camera is None:
             return None
         radius_m = self.radius_m or (_LIVE_RADIUS_M if self.live else _DSLR_RADIUS_M)
-        return Volume(name=self.name, centre_m=self.position_m, radius_m=radius_m)
+        return Volume(name=self.name, centre_m=link_from_camera[:3, 3].tolist(), radius_m=radius_m)
 
     @property
     def frame(self) -> str:

@@ -1,13 +1,16 @@
 """Writes what a rig file says of its arm into the URDF, so that every user of the model sees the same arm."""
 
 import xml.etree.ElementTree as ET
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pydantic import Field
 
 from robostage.errors import RefusedError
 from robostage.geometry import poses
+from robostage.geometry.arrays import Floats
+from robostage.rig.board import SHAPE_NAME
+from robostage.rig.cameras import Camera
 from robostage.rig.fields import Metres, Section
 from robostage.rig.schema import Rig
 from robostage.rig.typed_yaml import Document
@@ -29,7 +32,8 @@ class _Kinematics(Section):
     kinematics: dict[str, _Origin] = Field(max_length=32)
 
 
-def fit(nominal: Robot, rig: Rig, kinematics: Path | None) -> Robot:
+def fit(nominal: Robot, rig: Rig, kinematics: Path | None, mount: Callable[[Camera], Floats | None]) -> Robot:
+    """`mount` gives a camera's pose on its link."""
     tree = ET.fromstring(nominal.xml)
     joints = {joint.attrib["name"]: joint for joint in tree.findall("joint")}
     if kinematics:
@@ -39,8 +43,10 @@ def fit(nominal: Robot, rig: Rig, kinematics: Path | None) -> Robot:
     for volume in rig.arm.attached:
         _attach(tree, volume.name, volume.link, volume.shape, visible=True)
     for camera in rig.all_cameras:
-        if (housing := camera.housing) and nominal.moves(camera.link):
+        if (housing := camera.housing_at(mount(camera))) and nominal.moves(camera.link):
             _attach(tree, f"camera_{camera.name}", camera.link, housing.shape, visible=False)
+    if rig.board and rig.board.place and nominal.moves(rig.board.place.link):
+        _attach(tree, SHAPE_NAME, rig.board.place.link, rig.board.shape, visible=False)
     return Robot(tree, nominal.source)
 
 
@@ -65,7 +71,9 @@ def _attach(tree: ET.Element, name: str, parent: str, shape: Shape, visible: boo
     joint = ET.SubElement(tree, "joint", name=f"{ATTACHED}{name}_mount", type="fixed")
     ET.SubElement(joint, "parent", link=parent)
     ET.SubElement(joint, "child", link=ATTACHED + name)
-    ET.SubElement(joint, "origin", xyz=_text(shape.link_from_shape[:3, 3]))
+    ET.SubElement(
+        joint, "origin", xyz=_text(shape.link_from_shape[:3, 3]), rpy=_text(poses.rpy_of(shape.link_from_shape))
+    )
     link = ET.SubElement(tree, "link", name=ATTACHED + name)
     size = {"size": _text(2 * half for half in shape.half_size_m)}
     for role in ("visual", "collision") if visible else ("collision",):

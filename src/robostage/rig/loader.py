@@ -1,18 +1,20 @@
 """Finds a rig by name or path, and checks it against its arm."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from robostage.errors import RefusedError
 from robostage.files import share_dir
+from robostage.geometry.arrays import Floats
+from robostage.geometry.lens import Lens
+from robostage.rig.board import SHAPE_NAME, find_board, load_board
+from robostage.rig.calibration import Calibrated, Calibration, check_fit, read_calibration
+from robostage.rig.cameras import Camera
 from robostage.rig.fitting import fit
 from robostage.rig.schema import Rig
 from robostage.rig.typed_yaml import Document, Key, KeyedError
-from robostage.rig.urdf import WORLD, Robot, read_robot
-
-CALIBRATION_FORMAT_VERSION = 1
+from robostage.rig.urdf import Robot, read_robot
 
 
 @dataclass(frozen=True)
@@ -22,43 +24,67 @@ class Lab:
     path: Path
     rig: Rig
     robot: Robot
+    measured: Calibration | None = None
 
     def file(self, name: str) -> Path:
         """A path that the rig file gives."""
         return self.path.parent / Path(name).expanduser()
 
-    def calibration(self) -> dict[str, Any]:
-        """The cameras' lenses and poses, as the rig file declares them."""
-        cameras = {}
-        for camera in self.rig.all_cameras:
-            mount = camera.link_from_camera
-            pose = None if mount is None else mount.tolist()
-            cameras[camera.name] = {
-                "size": list(camera.size_px),
-                "K": camera.matrix.tolist(),
-                "distortion": [0.0] * 5,
-                "link": camera.link,
-                "link_from_camera": pose,
-                "world_from_camera": pose if camera.link == WORLD else None,
-            }
-        return {"format_version": CALIBRATION_FORMAT_VERSION, "source": "rig", "cameras": cameras}
+    def mount(self, camera: Camera) -> Floats | None:
+        """link_from_camera: as calibrated, if that was in the arm's frame, or else as declared."""
+        found = self.measured.cameras.get(camera.name) if self.measured and self.measured.anchored else None
+        return camera.link_from_camera if found is None or found.mount is None else found.mount
+
+    def measured_lens(self, camera: Camera) -> Lens | None:
+        """Of the images that the camera publishes, which for a DSLR are its live view."""
+        found = self.measured.cameras.get(camera.name) if self.measured else None
+        published = found if found is None or camera.live else found.live_view
+        return published.lens if published else None
+
+    def calibration(self) -> Calibration:
+        """The rig's calibration file, with what the rig declares of each camera that it lacks."""
+        cameras = {
+            camera.name: Calibrated.of(Lens(camera.size_px, camera.matrix), link=camera.link).moved(
+                camera.link_from_camera
+            )
+            for camera in self.rig.all_cameras
+        }
+        declared = Calibration(source="rig", cameras=cameras)
+        return self.measured.filled_from(declared) if self.measured else declared
 
 
-def load_lab(name_or_path: str | Path) -> Lab:
+def load_lab(name_or_path: str | Path, board: str | Path | None = None) -> Lab:
+    """`board` takes the place of the rig's own, in a run that calibrates it."""
     shipped = {path.stem: path for path in sorted((share_dir() / "params" / "rigs").glob("*.yaml"))}
     path = shipped.get(str(name_or_path).lower(), Path(name_or_path).expanduser())
     if not path.exists():
         raise RefusedError(f"there is no rig {str(name_or_path)!r}. Give a file, or one of: {', '.join(shipped)}")
     document = Document(path)
     rig = document.validate(Rig)
+    if board:
+        rig = rig.model_copy(update={"board": load_board(board)})
     try:
         robot = read_robot([_find(path, rig.arm.urdf, "arm", "urdf"), _find(path, rig.stage, "stage")])
         _check_joints(rig, robot)
         _check_links(rig, robot)
-        robot = fit(robot, rig, _find(path, rig.arm.kinematics, "arm", "kinematics") if rig.arm.kinematics else None)
+        lab = Lab(path.resolve(), rig, robot)
+        lab = replace(lab, measured=_read_calibration(lab, lab.file(rig.calibration)) if rig.calibration else None)
+        kinematics = _find(path, rig.arm.kinematics, "arm", "kinematics") if rig.arm.kinematics else None
+        return replace(lab, robot=fit(robot, rig, kinematics, lab.mount))
     except KeyedError as error:
+        if board and error.key[0] == "board":
+            raise RefusedError(Document(find_board(board)).blame(error.key[1:], str(error))) from error
         raise RefusedError(document.blame(error.key, str(error))) from error
-    return Lab(path.resolve(), rig, robot)
+
+
+def _read_calibration(lab: Lab, path: Path) -> Calibration:
+    try:
+        calibration = read_calibration(path)
+        # A run that calibrates the rig again needs only the old poses, for its keep-outs.
+        check_fit(calibration, lab.rig.all_cameras, sizes=lab.rig.board is None)
+    except RefusedError as error:
+        raise KeyedError(("calibration",), str(error)) from error
+    return calibration
 
 
 def _find(rig_path: Path, name: str, *key: str) -> Path:
@@ -97,10 +123,12 @@ def _check_joints(rig: Rig, robot: Robot) -> None:
 def _check_links(rig: Rig, robot: Robot) -> None:
     links: dict[Key, str] = {("cameras", index, "link"): camera.link for index, camera in enumerate(rig.cameras)}
     links |= {("arm", "attached", index, "link"): volume.link for index, volume in enumerate(rig.arm.attached)}
+    if rig.board and rig.board.place:
+        links["board", "place", "link"] = rig.board.place.link
     for key, link in links.items():
         if link not in robot.links:
             raise KeyedError(key, f"no such link. The links are: {', '.join(robot.links)}")
-    names = [f"camera_{camera.name}" for camera in rig.all_cameras]
+    names = [SHAPE_NAME, *(f"camera_{camera.name}" for camera in rig.all_cameras)]
     for index, volume in enumerate(rig.arm.attached):
         if volume.name in names:
             raise KeyedError(("arm", "attached", index, "name"), "another shape has this name. Change one")

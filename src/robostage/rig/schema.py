@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from robostage.rig.arm import Arm
+from robostage.rig.board import Board
 from robostage.rig.cameras import MAX_CAMERAS, Camera, Dome
 from robostage.rig.fields import Section
 from robostage.rig.hosts import PAPER_SETTINGS, Canon, Host
@@ -53,6 +54,9 @@ class Rig(Section):
     controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
     dome: Dome | None = None
+    calibration: str | None = None
+    board: Board | None = None
+    """A calibration board that is in the scene, or on the arm."""
     hosts: tuple[Host, ...] = Field(default=(), max_length=MAX_CAMERAS)
     canon: Canon = Canon()
     light: Light | None = None

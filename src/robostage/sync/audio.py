@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from robostage.jobs import threads
 from robostage.media.sound import Sound, read_sound
 from robostage.sync.clocks import COVERAGE, CRYSTAL_DRIFT
-from robostage.sync.loose import readers
 from robostage.sync.result import Alignment, Video
 
 SPEED_OF_SOUND_M_S = 343.0
@@ -94,8 +94,7 @@ def compare(alignment: Alignment, distances_m: Mapping[str, float], everyone: bo
         return video.camera in distances_m and leader.camera in distances_m
 
     heard = [*blind, *(others if everyone else others[:_FOR_THE_OFFSET])]
-    with readers() as pool:
-        lags = list(pool.map(lag_of, heard))
+    lags = threads.each(lag_of, heard)
     leader.audio_light_on_s = leader.light_on_s
     for video, lag in zip(heard, lags, strict=True):
         video.audio_light_on_s = lag and (leader.light_on_s - lag.offset_s) / (1 + lag.drift)

@@ -9,7 +9,9 @@ import numpy as np
 from rosbags.rosbag2 import Reader
 
 from robostage.geometry.arrays import Floats, Pixels
+from robostage.geometry.lens import Lens
 from robostage.messages import images, motion, topics
+from robostage.rig.calibration import Calibration
 from robostage.rig.urdf import Robot
 from robostage.sync.trains import Edges
 from robostage.takes.take import Record
@@ -52,10 +54,14 @@ class Clues:
                 own.append((time_s, grey))
         return frames
 
-    def lens(self, camera: str) -> tuple[int, Floats, Floats] | None:
-        """Its width, its matrix and its distortion."""
+    def mount(self, camera: str) -> Floats | None:
+        """link_from_camera, as the take was recorded with."""
+        calibration = Calibration.model_validate(self._record.calibration)
+        return calibration.cameras[camera].mount if calibration.anchored else None
+
+    def lens(self, camera: str) -> Lens | None:
         for *_, info in read_timed(self._bag, self._record, [topics.CameraTopics(camera).colour_info.name]):
-            return info.width, np.reshape(info.k, (3, 3)), np.array(info.d)
+            return images.lens_of(info)
         return None
 
 

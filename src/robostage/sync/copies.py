@@ -11,10 +11,10 @@ import numpy as np
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats, Pixels
+from robostage.jobs import threads
 from robostage.media import contact_sheet
 from robostage.media.luma import open_luma
 from robostage.media.video import write_h264
-from robostage.sync.loose import readers
 from robostage.sync.result import Video
 
 _MOSAIC_WIDTH_PX = 1920
@@ -72,8 +72,7 @@ def write_copies(folder: Path, videos: Sequence[Video]) -> None:
         height, width = next(nearest_frames(cameras[name], times_s[:1])).shape[:2]
         write_h264(folder / f"{name}.mp4", nearest_frames(cameras[name], times_s), (width, height), rate_hz)
 
-    with readers() as pool:
-        list(pool.map(copy, cameras))
+    threads.each(copy, cameras)
 
 
 def write_mosaic(path: Path, videos: Sequence[Video]) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 
 from robostage.geometry.arrays import Floats
+from robostage.geometry.lens import Lens
 from robostage.media.luma import Samples, grid_of
 from robostage.rig.cameras import Camera
 from robostage.rig.frames import world_from_links
@@ -86,32 +86,26 @@ def latencies(
     for camera in cameras:
         if not followed[camera.name] or not (lens := clues.lens(camera.name)):
             continue
-        if camera.link != WORLD and camera.link_from_camera is None:
+        if (mount := clues.mount(camera.name)) is None and camera.link != WORLD:
             continue
         rides = clues.robot.moves(camera.link) > 0
         carriers = [WORLD] if rides else [joint.child for joint in clues.robot.arm_joints[1:]]
         mounts = [np.linalg.inv(world_from[camera.link]) @ world_from[carrier] for carrier in carriers]
         corners = _as_rays(followed[camera.name], lens, readouts_s.get(camera.name, 0.0))
         centre_m = world_from[TOOL][:, :3, 3].mean(axis=0)
-        if found := latency.measure_latency(corners, times_s, mounts, camera.link_from_camera, centre_m):
+        if found := latency.measure_latency(corners, times_s, mounts, mount, centre_m):
             measured[camera.name] = found
     return measured
 
 
-def _as_rays(
-    segments: list[tuple[Floats, Floats, tuple[int, ...]]], lens: tuple[int, Floats, Floats], readout_s: float
-) -> latency.Tracks:
-    (width_px, matrix, distortion), (rows, columns) = lens, segments[0][2]
-    frames, shrink = max(len(stamps_s) for _, stamps_s, _ in segments), width_px / columns
+def _as_rays(segments: list[tuple[Floats, Floats, tuple[int, ...]]], lens: Lens, readout_s: float) -> latency.Tracks:
+    rows, columns = segments[0][2]
+    frames, shrink = max(len(stamps_s) for _, stamps_s, _ in segments), lens.size_px[0] / columns
     pixels = np.concatenate(
         [np.pad(p, [(0, 0), (0, frames - p.shape[1]), (0, 0)], constant_values=np.nan) for p, *_ in segments]
     )
     stamps_s = np.concatenate([np.tile(np.pad(s, (0, frames - len(s)), "edge"), (len(p), 1)) for p, s, _ in segments])
     stamps_s += readout_s * np.nan_to_num((pixels[..., 1] + 0.5) / rows - 0.5)
-    rays, seen = np.full(pixels.shape, np.nan), np.isfinite(pixels[..., 0])
-    if seen.any():
-        rays[seen] = cv2.undistortPoints((pixels[seen][:, None] + 0.5) * shrink - 0.5, matrix, distortion).reshape(
-            -1, 2
-        )
+    rays = lens.rays((pixels + 0.5) * shrink - 0.5)
     numbers = np.concatenate([np.full(len(paths), number) for number, (paths, *_) in enumerate(segments)])
-    return latency.Tracks(rays, stamps_s, numbers, matrix[0, 0] / shrink)
+    return latency.Tracks(rays[..., :2] / rays[..., 2:], stamps_s, numbers, lens.focal_px / shrink)

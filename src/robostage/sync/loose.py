@@ -1,8 +1,6 @@
 """Aligns videos from any cameras by their flash."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
+from robostage.jobs import threads
 from robostage.media.luma import open_luma
 from robostage.sync import consensus, edges, search, trains
 from robostage.sync.clocks import Shutter, Solution, View, rough_edges, rough_time_s
@@ -29,11 +28,6 @@ class Seen(NamedTuple):
         return rough_edges(self.sighting)
 
 
-def readers() -> ThreadPoolExecutor:
-    """Decoding releases the GIL."""
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-
-
 def look(path: Path, pulse_s: float) -> tuple[Seen | str, float | None]:
     """What it saw or else what is wrong, and its duration."""
     reader = None
@@ -51,8 +45,7 @@ def look(path: Path, pulse_s: float) -> tuple[Seen | str, float | None]:
 def align_videos(paths: Sequence[Path], shutter: Shutter, pulse_s: float = PAPER_PULSE_S) -> Alignment:
     if len(paths) > MAX_VIDEOS:
         raise RefusedError(f"{len(paths)} videos are over the limit of {MAX_VIDEOS}")
-    with readers() as pool:
-        looks = list(pool.map(lambda path: look(path, pulse_s), paths))
+    looks = threads.each(lambda path: look(path, pulse_s), paths)
     videos = [Video(path=str(path), camera=path.stem) for path in paths]
     left = {}
     for number, (seen, duration_s) in enumerate(looks):

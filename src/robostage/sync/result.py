@@ -4,7 +4,7 @@ from typing import Literal
 
 import pydantic
 
-from robostage.takes.stored import Stored
+from robostage.stored import Stored
 
 
 class Video(pydantic.BaseModel):

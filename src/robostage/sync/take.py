@@ -12,21 +12,22 @@ import numpy as np
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.jobs import threads
 from robostage.messages.bag_reader import open_bag
 from robostage.rig.cameras import Camera
 from robostage.rig.schema import Rig
 from robostage.rig.urdf import WORLD
+from robostage.stored import read_stored
 from robostage.sync import audio, consensus, guided, live, loose, trains
 from robostage.sync.clocks import Shutter, Solution, View
 from robostage.sync.clues import Clues
 from robostage.sync.result import Alignment, LiveCamera, Video
 from robostage.takes.store import recover
-from robostage.takes.stored import read_stored
 from robostage.takes.take import Take
 
 _LEEWAY_S = 0.5
 _ONE_IN = 12
-_USUAL_START_S = 0.5
+USUAL_START_S = 0.5
 """From a take's start to its movies', for want of anything better."""
 _SOUND_AT_M = 0.0, 0.0, 0.3  # the arm's shoulder
 
@@ -123,10 +124,9 @@ def _shutter(rig: Rig, camera: Camera, given: Shutter) -> Shutter:
 def _look(videos: list[Video], expected: trains.Edges) -> dict[int, guided.Seen]:
     if not expected:
         return {}
-    with loose.readers() as pool:
-        # A few movies time every edge for the live cameras, and the rest need only a few edges each.
-        quickly = [number % _ONE_IN != 0 and len(videos) >= _ONE_IN / 2 for number in range(len(videos))]
-        looks = list(pool.map(lambda video, quick: guided.look(Path(video.path), expected, quick), videos, quickly))
+    # A few movies time every edge for the live cameras, and the rest need only a few edges each.
+    quickly = [number % _ONE_IN != 0 and len(videos) >= _ONE_IN / 2 for number in range(len(videos))]
+    looks = threads.each(lambda n: guided.look(Path(videos[n].path), expected, quickly[n]), range(len(videos)))
     for video, (seen, duration_s) in zip(videos, looks, strict=True):
         video.problem, video.duration_s = seen if isinstance(seen, str) else None, duration_s
     return {number: seen for number, (seen, _) in enumerate(looks) if not isinstance(seen, str)}
@@ -136,7 +136,7 @@ def _seen_by_a_movie(videos: list[Video]) -> trains.Edges:
     """A lamp that was switched by hand, where no live camera saw it."""
     for video in videos:
         if not isinstance(seen := loose.look(Path(video.path), loose.PAPER_PULSE_S)[0], str):
-            return [(time_s + _USUAL_START_S, on) for time_s, on in seen.edges]
+            return [(time_s + USUAL_START_S, on) for time_s, on in seen.edges]
         video.problem = seen
     return []
 

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 
 import pydantic
 
+from robostage.stored import Finding, Stored
 from robostage.takes.rolls import Key, Roll
-from robostage.takes.stored import Finding, Stored
 
 _MOST_NAMED = 8
 

@@ -15,9 +15,9 @@ from robostage.errors import RefusedError
 from robostage.messages.bag_index import MCAP_NAME
 from robostage.messages.bag_writer import BagWriter
 from robostage.rig.loader import Lab
-from robostage.takes import disk
+from robostage.stored import Finding
+from robostage.takes import calibrations, disk
 from robostage.takes.store import Store, seal
-from robostage.takes.stored import Finding
 from robostage.takes.take import ClockStep, Record
 
 _FLUSH_S = 0.1  # with the time that a flush takes, this is what a SIGKILL can cost
@@ -61,7 +61,7 @@ class Recording:
             thread.start()
 
     def _open(self, store: Store, lab: Lab, task: str, operator: str, label: str) -> None:
-        start_ns = self._now_ns()
+        start_ns, calibration = self._now_ns(), lab.calibration()
         self.take = store.new_take(start_ns)
         self.record = Record(
             id=self.take.path.name,
@@ -73,7 +73,7 @@ class Recording:
             live_cameras=[camera.name for camera in lab.rig.live_cameras],
             dslrs=[camera.name for camera in lab.rig.dslrs],
             rig=lab.rig.model_dump(mode="json"),
-            calibration=lab.calibration(),
+            calibration=calibration.brief(),
         )
         with contextlib.ExitStack() as undo:
             undo.callback(shutil.rmtree, self.take.path)
@@ -82,6 +82,8 @@ class Recording:
             self._lock = undo.enter_context(lock)
             files.set_aside(self.take.spare_path, _SPARE_BYTES)
             self.take.relabel()
+            if lab.measured:
+                calibrations.add(self.take.path, calibration, as_recorded=True)
             self.take.save(self.record)
             (self.take.path / "derived").mkdir()
             self._bag = BagWriter(self.take.bag)

@@ -9,7 +9,7 @@ from typing import IO
 from robostage import files
 from robostage.errors import RefusedError
 from robostage.messages.bag_repair import UNREAD_NAME, repair_bag
-from robostage.takes.stored import Finding
+from robostage.stored import Finding
 from robostage.takes.take import Record, Take
 
 _TAKE_NAME = re.compile(r"(\d{6,})-\d{8}-\d{6}")

@@ -8,8 +8,10 @@ import pydantic
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.rig.calibration import Calibration, read_calibration
+from robostage.stored import Finding, Stored, read_stored
+from robostage.takes import calibrations
 from robostage.takes.ledger import Ledger, ledger_path
-from robostage.takes.stored import Finding, Stored, read_stored
 
 MAX_TEXT = 2000
 TEXTS = {
@@ -96,11 +98,19 @@ class Take:
         """Only a take with Canons has one."""
         return read_stored(path, Ledger) if (path := ledger_path(self.path)).exists() else None
 
+    def calibration(self) -> Calibration:
+        """The newest, with each camera that a check found moved placed again."""
+        if (path := calibrations.newest_file(self.path)) is None:
+            return Calibration.model_validate(self.record().calibration)
+        drift = calibrations.read_drift(self.path)
+        return drift.applied_to(read_calibration(path)) if drift else read_calibration(path)
+
     def summary(self) -> dict[str, Any]:
         """A row of `robostage takes`."""
         record, labels = self.record(), self.labels()
         ledger = self.ledger()
         findings = [*record.findings, *(ledger.findings() if ledger else [])]
+        findings += drift.findings() if (drift := calibrations.read_drift(self.path)) else []
         missing = {*record.missing_cameras, *(ledger.missing if ledger else [])}
         arrived = [c for c in record.dslrs if self.movies(c) and (ledger is None or ledger.cameras[c].arrived)]
         missing -= set(arrived)

@@ -21,6 +21,7 @@ from robostage.rig.urdf import WORLD, read_robot
 from robostage.takes.take import Take
 from robostage.twin import sound
 from robostage.twin.history import History
+from robostage.twin.optics import true_lens
 from robostage.twin.renderer import Renderer
 from robostage.twin.scene import own_random, true_link_from_camera
 from robostage.twin.sensor import EXPOSURE_S, Sensor
@@ -37,6 +38,7 @@ class CameraTruth(pydantic.BaseModel):
     readout_s: float
     exposure_s: float
     K: list[list[float]]
+    distortion: list[float] = [0.0] * 5
     link: str
     link_from_camera: list[list[float]]
     world_from_camera: list[list[float]] | None
@@ -65,7 +67,8 @@ def camera_truth(camera: Camera, take_random: np.random.Generator, rate_hz: Frac
         drift_ppm=drift_ppm,
         readout_s=readout_s(camera),
         exposure_s=EXPOSURE_S,
-        K=camera.matrix.tolist(),
+        K=true_lens(camera).matrix.tolist(),
+        distortion=true_lens(camera).distortion.tolist(),
         link=camera.link,
         link_from_camera=mount,
         world_from_camera=mount if camera.link == WORLD else None,

@@ -65,7 +65,7 @@ class TwinFilm:
 
     def preview(self, camera: str) -> bytes:
         if camera not in self._live_views:
-            self._live_views[camera] = Sensor(self._renderer, self._cameras[camera])
+            self._live_views[camera] = Sensor(self._renderer, self._cameras[camera], live_view=True)
         return _jpeg(self._live_views[camera].expose(self.history, self.history.times_s[-1]))
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """Draws the twin through its cameras, with no display."""
 
+import math
 import os
 from collections.abc import Sequence
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import DepthMm, Floats, Pixels
+from robostage.geometry.lens import Lens
 from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab
+from robostage.twin.optics import Optics, true_lens
 from robostage.twin.scene import FLOODLIGHT, build_model
 
 _DEPTH_RANGE_MM = 70, 6000
@@ -37,8 +40,11 @@ class Renderer:
     def __init__(self, lab: Lab, cameras: Sequence[Camera]) -> None:
         self._model = build_model(lab)
         self._data = mujoco.MjData(self._model)
-        self._model.vis.global_.offwidth = max(camera.size_px[0] for camera in cameras)
-        self._model.vis.global_.offheight = max(camera.size_px[1] for camera in cameras)
+        # A board's corners are measured to a small part of a pixel, which is worth drawing it finely for.
+        self._samples = 2 if lab.rig.board else 1
+        self._optics: dict[tuple[str, bool], Optics] = {}
+        sizes_px = [c.size_px if c.live else self._optics_of(c, False).canvas.size_px for c in cameras]
+        self._model.vis.global_.offwidth, self._model.vis.global_.offheight = np.max(sizes_px, axis=0)
         self._gl = _open_gl_context()
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
@@ -48,11 +54,23 @@ class Renderer:
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._floodlight = self._model.light(FLOODLIGHT).id
 
-    def colour(self, camera: Camera, state: Floats, lit: bool) -> Pixels:
-        width, height = camera.size_px
+    def _optics_of(self, camera: Camera, live_view: bool) -> Optics:
+        if (camera.name, live_view) not in self._optics:
+            self._optics[camera.name, live_view] = Optics(true_lens(camera, live_view), self._samples)
+        return self._optics[camera.name, live_view]
+
+    def colour(self, camera: Camera, state: Floats, lit: bool, live_view: bool = False) -> Pixels:
+        if camera.live:
+            return self._pinhole(camera, true_lens(camera), state, lit)
+        optics = self._optics_of(camera, live_view)
+        return optics.image_of(self._pinhole(camera, optics.canvas, state, lit))
+
+    def _pinhole(self, camera: Camera, lens: Lens, state: Floats, lit: bool) -> Pixels:
+        width, height = lens.size_px
         self._pose(state)
         self._model.light_active[self._floodlight] = lit
         self._view.fixedcamid = self._model.camera(camera.name).id
+        self._model.cam_fovy[self._view.fixedcamid] = math.degrees(2 * math.atan(height / 2 / lens.focal_px))
         every_kind = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, self._data, self._options, None, self._view, every_kind, self._scene)
         rgb, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)

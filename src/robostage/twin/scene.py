@@ -13,7 +13,7 @@ from robostage.rig.cameras import Camera
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER, WORLD, Joint, Link, Robot, Shape
-from robostage.twin import pick_place
+from robostage.twin import pick_place, props
 
 TIMESTEP_S = 0.002
 FLOODLIGHT = "floodlight"
@@ -67,10 +67,11 @@ def build_spec(lab: Lab) -> mujoco.MjSpec:
     for name, link in lab.robot.links.items():
         _add_shapes(bodies[name], link, lab.robot)
     _add_gripper(spec, lab.robot)
+    if lab.rig.board:
+        props.add_props(spec, lab.rig.board)
     for camera in (camera for camera in lab.rig.all_cameras if camera.position_m):
-        fovy_deg = math.degrees(2 * math.atan(camera.size_px[1] / 2 / camera.matrix[1, 1]))
         mount = true_link_from_camera(camera) @ _OPENCV_FROM_MUJOCO
-        bodies[camera.link].add_camera(name=camera.name, fovy=fovy_deg, **placed_at(mount))
+        bodies[camera.link].add_camera(name=camera.name, **placed_at(mount))
         if camera.link == WORLD:
             _add_camera_housing(bodies[WORLD], mount, camera.live)
     return spec

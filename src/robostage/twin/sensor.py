@@ -28,13 +28,19 @@ def latency_s(camera: Camera) -> float:
 
 class Sensor:
     def __init__(
-        self, renderer: Renderer, camera: Camera, readout_s: float = 0.0, exposure_s: float = EXPOSURE_S
+        self,
+        renderer: Renderer,
+        camera: Camera,
+        readout_s: float = 0.0,
+        exposure_s: float = EXPOSURE_S,
+        live_view: bool = False,
+        seed: int | None = None,
     ) -> None:
         """`readout_s` is how much later the last row is exposed than the first."""
         self._renderer, self._camera, self._exposure_s = renderer, camera, exposure_s
-        width, height = camera.size_px
+        self._live_view, (width, height) = live_view, camera.size_px
         self._row_delays_s: Floats = np.linspace(-readout_s / 2, readout_s / 2, height)
-        self._random = own_random(camera.name, "noise")
+        self._random = own_random(camera.name, f"noise{seed or ''}")
         # Each frame takes a random window of this, which costs far less than fresh numbers.
         noise = _NOISE_LEVELS * self._random.standard_normal(height * width * 3 + _NOISE_SPARE, np.float32)
         self._noise = noise.round().astype(np.int8)
@@ -69,5 +75,5 @@ class Sensor:
 
     def _draw(self, state: Floats, lit: bool) -> Pixels:
         if self._drawn is None or self._drawn[1] != lit or np.abs(self._drawn[0] - state).max() > _STILL:
-            self._drawn = state, lit, self._renderer.colour(self._camera, state, lit)
+            self._drawn = state, lit, self._renderer.colour(self._camera, state, lit, self._live_view)
         return self._drawn[2]

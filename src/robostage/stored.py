@@ -1,4 +1,4 @@
-"""A take's JSON files, each with a format version."""
+"""The JSON files of takes and calibrations, each with a format version."""
 
 import json
 from pathlib import Path
@@ -37,5 +37,5 @@ def read_stored(path: Path, model: type[_StoredT]) -> _StoredT:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise RefusedError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise RefusedError(f"{path} is damaged: {error}") from error

@@ -1,0 +1,91 @@
+"""A take's calibrations: the one that it was recorded with, any that were applied later, and what a check found."""
+
+import shutil
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from robostage import files
+from robostage.errors import RefusedError
+from robostage.rig.calibration import Calibrated, Calibration, Reference
+from robostage.stored import Finding, Stored, read_stored
+
+_MOST = 1000
+State = Literal["steady", "bumped", "zoomed", "swapped", "resized", "unrecognised", "unchecked"]
+
+
+class CameraDrift(pydantic.BaseModel):
+    state: State
+    message: str = ""
+    turn_deg: float | None = None
+    zoom: float | None = None
+    corrected: Calibrated | None = None
+    """As it was at the end of the take."""
+    reference: Reference | None = None
+
+
+class Drift(Stored):
+    """derived/drift.json"""
+
+    calibration: str
+    """The name of the file that it was checked against."""
+    cameras: dict[str, CameraDrift]
+
+    @property
+    def changed(self) -> dict[str, CameraDrift]:
+        return {name: each for name, each in self.cameras.items() if each.state not in ("steady", "unchecked")}
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(kind=f"camera_{each.state}", message=f"{name} {each.message}")
+            for name, each in self.changed.items()
+        ]
+
+    def applied_to(self, calibration: Calibration) -> Calibration:
+        """A camera that has surely changed, and could not be placed again, is left out."""
+        cameras, references, unplaced = (
+            dict(calibration.cameras),
+            dict(calibration.references),
+            dict(calibration.unplaced),
+        )
+        for name, each in self.changed.items():
+            if each.corrected and each.reference:
+                cameras[name], references[name] = each.corrected, each.reference
+            elif each.state != "unrecognised":
+                del cameras[name], references[name]
+                unplaced[name] = f"it {each.message}"
+        return calibration.model_copy(update={"cameras": cameras, "references": references, "unplaced": unplaced})
+
+
+def newest_file(take: Path) -> Path | None:
+    return max((take / "calibration").glob("[0-9][0-9][0-9].json"), default=None)
+
+
+def add(take: Path, calibration: Calibration, as_recorded: bool = False) -> None:
+    """The takes of a folder share one copy on the disk, where it has hard links."""
+    newest = newest_file(take)
+    if (number := 0 if as_recorded else 1 + int(newest.stem if newest else 0)) >= _MOST:
+        raise RefusedError(f"{take} has {_MOST} calibrations, which is the limit")
+    shared, own = take.parent / ".calibrations" / f"{calibration.id}.json", take / "calibration" / f"{number:03}.json"
+    for folder in shared.parent, own.parent:
+        folder.mkdir(exist_ok=True)
+    if not shared.exists():
+        calibration.save(shared)
+        shared.chmod(0o444)  # or editing one take's would change them all
+    try:
+        own.hardlink_to(shared)
+    except OSError:
+        shutil.copyfile(shared, files.partial_path(own))
+        files.commit(own)
+
+
+def drift_path(take: Path) -> Path:
+    return take / "derived" / "drift.json"
+
+
+def read_drift(take: Path) -> Drift | None:
+    """None unless the take has been checked against its newest calibration."""
+    drift = read_stored(drift_path(take), Drift) if drift_path(take).exists() else None
+    newest = drift and newest_file(take)
+    return drift if drift and newest and drift.calibration == newest.name else None

@@ -1,0 +1,104 @@
+"""A take of the twin with no graph: the arm jumps from pose to pose, and each camera films it at a low rate."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robostage.geometry import poses
+from robostage.geometry.arrays import Floats
+from robostage.media.video import write_h264
+from robostage.messages import images, motion, topics
+from robostage.messages import types as msg
+from robostage.messages.bag_writer import BagWriter
+from robostage.rig.cameras import Camera
+from robostage.rig.loader import Lab
+from robostage.takes import calibrations
+from robostage.takes.store import Store
+from robostage.takes.take import Record, Take
+from robostage.twin.history import History
+from robostage.twin.optics import true_lens
+from robostage.twin.renderer import Renderer
+from robostage.twin.sensor import Sensor
+from robostage.twin.world import World
+
+STAY_S = 1.0
+_MOVIES_START_S = 0.35
+_JOINTS_PERIOD_S = 0.05
+
+
+def moved(camera: Camera, old_from_new: Floats, **changes: object) -> Camera:
+    """As a rig would declare it after a knock."""
+    pose = np.array(camera.link_from_camera) @ old_from_new
+    place = {"position_m": pose[:3, 3], "look_at_m": poses.apply(pose, (0, 0, 1)), "up": -pose[:3, 1]}
+    return camera.model_copy(update={key: tuple(value.tolist()) for key, value in place.items()} | changes)
+
+
+def stage_take(
+    lab: Lab,
+    folder: Path,
+    stops: Sequence[Floats],
+    seed: int = 0,
+    rate_hz: int = 5,
+    lit: bool = False,
+    renderer: Renderer | None = None,
+) -> Take:
+    """The arm stays at each of `stops` for a second. Live cameras run at the rig's rate, and movies at `rate_hz`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    take, rig, world, history = Store(folder).new_take(0), lab.rig, World(lab, seed), History()
+    end_s, calibration = STAY_S * len(stops), lab.calibration()
+    cameras: dict[str, Any] = {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]}
+    described: dict[str, Any] = {"rig": rig.model_dump(mode="json"), "calibration": calibration.brief(), **cameras}
+    take.save(
+        Record(
+            id=take.path.name,
+            status="complete",
+            start_ns=0,
+            duration_s=end_s,
+            joint_names=lab.robot.joint_names,
+            **described,
+        )
+    )
+    if lab.measured:
+        calibrations.add(take.path, calibration, as_recorded=True)
+    for number, stop in enumerate(stops):
+        for joint, value in zip(lab.robot.arm_joints, stop, strict=True):
+            world.data.joint(joint.name).qpos = value
+        for time_s in number * STAY_S, (number + 1) * STAY_S - 1e-6:
+            history.add(time_s, world.state())
+    history.light_edges = [(-1.0, lit)]
+
+    renderer = renderer or Renderer(lab, rig.all_cameras)
+    messages: list[tuple[float, topics.Topic[Any], bytes]] = []
+
+    def add(time_s: float, topic: topics.Topic[Any], message: object) -> None:
+        messages.append((time_s, topic, msg.serialise(message)))
+
+    add(0.0, topics.ROBOT_DESCRIPTION, msg.String(lab.robot.xml))
+    for time_s in np.arange(_JOINTS_PERIOD_S / 2, end_s, _JOINTS_PERIOD_S).tolist():
+        joints = np.append(stops[int(time_s / STAY_S)], lab.robot.gripper.upper)
+        add(time_s, topics.JOINT_STATES, motion.joint_state(round(time_s * 1e9), lab.robot.joint_names, joints))
+    for camera in rig.all_cameras:
+        sensor, names = Sensor(renderer, camera, seed=seed), topics.CameraTopics(camera.name)
+        if not camera.live:
+            (take.path / "video" / camera.name).mkdir(parents=True)
+            frames = (
+                sensor.expose(history, time_s) for time_s in np.arange(_MOVIES_START_S, end_s, 1 / rate_hz).tolist()
+            )
+            write_h264(take.path / "video" / camera.name / "000.mp4", frames, camera.size_px, Fraction(rate_hz))
+            continue
+        for time_s in np.arange(0.02, end_s, 1 / camera.rate_hz).tolist():
+            header = msg.header(round(time_s * 1e9), camera.frame)
+            add(time_s, names.jpeg, images.jpeg_image(header, sensor.expose(history, time_s)))
+            add(time_s, names.depth, images.depth_image(header, renderer.last_depth(camera)))
+            add(time_s, names.colour_info, images.camera_info(header, true_lens(camera)))
+    bag = BagWriter(take.bag)
+    for topic in dict.fromkeys(topic for _, topic, _ in messages):
+        bag.add_topic(topic.name, topic.type_name, [])
+    for time_s, topic, data in sorted(messages, key=lambda each: each[0]):
+        bag.write(topic.name, round(1e9 * time_s), data)
+    bag.flush()
+    bag.finish()
+    return take
