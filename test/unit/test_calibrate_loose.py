@@ -19,7 +19,7 @@ from robostage.rig.calibration import Calibrated, Calibration
 
 CAMS = {
     "left": Cam((640, 480), 560, (-0.2, 0.06, 0.0005, -0.0004, 0), (-0.75, 0.1, 0.45)),
-    "middle": Cam((800, 450), 330, (0.02, -0.01, 0, 0), (0.0, -0.1, 0.45)),
+    "middle": Cam((800, 450), 300, (0.02, -0.01, 0, 0), (0.0, -0.1, 0.36)),
     "right <&>": Cam((720, 404), 620, (0.05, 0, 0, 0, 0), (0.8, 0.15, 0.45)),
 }
 PAIR = {"a": CAMS["left"]._replace(position=(-0.3, 0, 0.75)), "b": CAMS["left"]._replace(position=(0.3, 0.1, 0.75))}

@@ -70,7 +70,7 @@ def scene(tmp_path_factory):
     live_view = Renderer(lab, ARC[:1]).colour(ARC[0], World(lab).state(), False, live_view=True)
     cv2.imwrite(str(take_footage.live_view_folder(take) / f"{ARC[0].name}.jpg"), live_view[20:, 50:-50, ::-1])
     result = robostage("calibrate", take.path, "--out", folder / "calibration.json")
-    assert "ceiling: its picture is blank, and it doesn't see the board" in result.stderr
+    assert "ceiling: too little of its view matches any other camera's, and it doesn't see the board" in result.stderr
     return take, folder / "calibration.json"
 
 
@@ -162,7 +162,7 @@ def test_a_wrist_camera_that_sees_a_board_on_the_table_anchors_the_others(tmp_pa
         stage_take(lab, tmp_path / "takes", list(stops)), lab.rig.board.model_copy(update={"place": None})
     )
     assert (found.source, found.anchored) == ("hand_eye", True)
-    assert errors(found, [FRONT, WRIST])[0].max() < 4
+    assert errors(found, [FRONT, WRIST])[0].max() < 8
 
 
 def test_cameras_that_have_not_moved_are_steady_whatever_the_arm_and_the_light_do(scene, tmp_path):

@@ -69,29 +69,36 @@ def _ours(folder: Path, films: list[list[Pixels]], kept: list[int]) -> list[_Cam
     ]
 
 
-def _errors_px(cameras: list[_Camera], greys: list[Pixels]) -> Floats:
-    """Of one instant, with the board placed as a rigid body where all the cameras together see it best."""
-    sizes = _BOARD.square_m, _BOARD.marker_m
-    board = cv2.aruco.CharucoBoard((4, 5), *sizes, cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_1000))
-    corners_m, views = np.array(board.getChessboardCorners(), float), []
-    for camera, grey in zip(cameras, greys, strict=True):
+def _corners_px(film: list[Pixels], board: cv2.aruco.CharucoBoard) -> Floats:
+    """Of each frame, and NaN where one was not found."""
+    found = np.full((len(film), len(board.getChessboardCorners()), 2), np.nan)
+    for own, grey in zip(found, film, strict=True):
         pixels, ids, *_ = cv2.aruco.CharucoDetector(board).detectBoard(~grey)
         if ids is not None and len(ids) >= 6:
-            views.append((camera, corners_m[ids.ravel().tolist()], pixels.reshape(-1, 2)))
-    if len(views) < 2:
+            own[np.ravel(ids).astype(int)] = pixels.reshape(-1, 2)
+    return found
+
+
+def _errors_px(cameras: list[_Camera], corners_m: Floats, pixels: Floats, velocities: Floats) -> Floats:
+    """Of one instant, with the board placed as a rigid body where all the cameras together see it best.
+
+    Each camera's frame may be early or late, which moves its corners along `velocities`, unless those are zero.
+    """
+    found = np.isfinite(pixels[..., 0] + velocities[..., 0])
+    if len(seeing := np.flatnonzero(found.sum(axis=1) >= 6).tolist()) < 2:
         return np.zeros(0)
-    camera, points_m, pixels = max(views, key=lambda view: len(view[1]))
-    rays = camera.lens.rays(pixels)
-    _, turn, shift_m = cv2.solvePnP(points_m, rays[:, :2] / rays[:, 2:], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
-    start = poses.inverse(camera.camera_from_world) @ poses.pose(shift_m.ravel(), cv2.Rodrigues(turn)[0])
+    rays = cameras[first := seeing[0]].lens.rays(pixels[first, found[first]])
+    _, turn, shift_m = cv2.solvePnP(
+        corners_m[found[first]], rays[:, :2] / rays[:, 2:], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP
+    )
+    start = poses.inverse(cameras[first].camera_from_world) @ poses.pose(shift_m.ravel(), cv2.Rodrigues(turn)[0])
 
     def misses_px(values: Floats) -> Floats:
-        placed = start @ poses.pose(values[:3], cv2.Rodrigues(values[3:])[0])
-        return np.concatenate(
-            [(camera.project(poses.apply(placed, own_m)) - seen).ravel() for camera, own_m, seen in views]
-        )
+        points_m = poses.apply(start @ poses.pose(values[:3], cv2.Rodrigues(values[3:6])[0]), corners_m)
+        misses = [(cameras[n].project(points_m) - pixels[n] - values[6 + n] * velocities[n])[found[n]] for n in seeing]
+        return np.append(np.concatenate(misses), values[6:])  # a frame's lateness costs a pixel
 
-    return np.asarray(np.hypot(*least_squares(misses_px, np.zeros(6)).fun.reshape(-1, 2).T))
+    return np.asarray(np.hypot(*least_squares(misses_px, np.zeros(6 + _CAMERAS)).fun[:-_CAMERAS].reshape(-1, 2).T))
 
 
 def measure(scratch: Path) -> Iterator[Row]:
@@ -103,18 +110,24 @@ def measure(scratch: Path) -> Iterator[Row]:
     for number in range(_CAMERAS):
         with av.open(str(folder / f"cam_{number}.mp4")) as video:
             films.append([np.array(frame.to_ndarray(format="gray"), np.uint8) for frame in video.decode(video=0)])
-    folds, own, shipped = np.arange(len(films[0])) // _RUN % _FOLDS, [], []
-    for fold in range(_FOLDS):
-        cameras = _ours(scratch / f"fold{fold}", films, np.flatnonzero(folds != fold).tolist())
-        for index in np.flatnonzero(folds == fold):
-            own.append(_errors_px(cameras, greys := [film[index] for film in films]))
-            shipped.append(_errors_px(_shipped(folder), greys))
-    own_px, shipped_px = (float(np.sqrt(np.mean(np.concatenate(each) ** 2))) for each in (own, shipped))
-    method = "held-out error in 4 folds, against that of the shipped calibration, which was fitted to all the frames"
-    yield Row("calibration.real_rms_ratio", own_px / shipped_px, "ratio", method)
-    yield Row(
-        "calibration.real_rms_px",
-        own_px,
-        "px",
-        "that error, with frames paired by number and no allowance for their timing",
+    dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_1000)
+    board = cv2.aruco.CharucoBoard((_BOARD.columns, _BOARD.rows), _BOARD.square_m, _BOARD.marker_m, dictionary)
+    pixels, corners_m = (
+        np.stack([_corners_px(film, board) for film in films], 1),
+        np.array(board.getChessboardCorners(), float),
     )
+    velocities, folds = np.gradient(pixels, axis=0), np.arange(len(pixels)) // _RUN % _FOLDS
+    ours = [_ours(scratch / f"fold{fold}", films, np.flatnonzero(folds != fold).tolist()) for fold in range(_FOLDS)]
+
+    def ratio(leeway: Floats) -> float:
+        both = [
+            [_errors_px(each, corners_m, pixels[n], leeway[n]) for each in (ours[fold], _shipped(folder))]
+            for n, fold in enumerate(folds)
+        ]
+        own_px, shipped_px = (np.sqrt(np.mean(np.concatenate(each) ** 2)) for each in zip(*both, strict=True))
+        return float(own_px / shipped_px)
+
+    method = "held-out error in 4 folds, with frames paired by number, against the shipped calibration's"
+    yield Row("calibration.real_rms_ratio", ratio(np.zeros_like(velocities)), "ratio", method)
+    method = "the same, with both allowed to fit each frame's time, since one camera's frames are late"
+    yield Row("calibration.real_rms_ratio_timed", ratio(velocities), "ratio", method)

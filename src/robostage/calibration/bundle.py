@@ -15,6 +15,7 @@ from robostage.geometry.arrays import Floats
 from robostage.jobs import threads
 
 _CAUCHY_DEVIATIONS = 3.5
+_PRIOR_TAIL = 1.5
 _THREADED_FROM = 20_000
 _MAX_THREADS = 8
 
@@ -44,6 +45,8 @@ class _System:
         self._freedoms = model.kinds * (not hold_bodies)
         self._starts = np.searchsorted(model.seen.body, np.arange(len(model.kinds) + 1))
         self._means, deviations = map(np.array, zip(*map(_prior, model.eyes), strict=True))
+        # The odd lens is far from the usual, as with a scaler's oblong pixels, so the priors give way to strong data.
+        deviations = np.hypot(deviations, (deviations > 0) * self._offsets(model) / _PRIOR_TAIL)
         is_seen = np.bincount(model.seen.eye, minlength=len(model.eyes)) > 0
         self.free = (deviations > 0) & is_seen[:, None] & (not hold_eyes)
         self._stiffness = self.free / np.where(self.free, deviations, 1) ** 2

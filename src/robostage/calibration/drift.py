@@ -186,6 +186,29 @@ def _lookalike(camera: _Camera, cameras: list[_Camera]) -> tuple[_Camera, Change
     return None
 
 
+def _place_again(
+    known: Calibrated, change: Change | None, now: Pixels, witnesses: neighbours.Witnesses
+) -> tuple[Floats, float, str] | None:
+    """Its pose, its zoom, and what told them. Nothing did if it has not moved after all.
+
+    Its own view tells a turn best, but takes a slide for a turn, and a step forward for a zoom. Its neighbours don't.
+    """
+    mount, zoom = np.array(known.link_from_camera), change.zoom if change and change.is_zoom else 1.0
+    if change and not change.matters:
+        return mount, 1.0, "that camera's calibration"
+    mount = mount @ change.old_from_new if change else mount
+    placed = witnesses.place(now, zoomed(known.lens, zoom), mount) if known.link == WORLD else None
+    if placed and placed.agrees_with(mount, LEAST_TURN_DEG):
+        return mount, zoom, "its reference view, and its neighbours agree" if change else ""
+    if placed and zoom != 1.0 and (unzoomed := witnesses.place(now, known.lens, mount)):
+        slides_m = [np.linalg.norm((each.world_from_camera - mount)[:3, 3]) for each in (placed, unzoomed)]
+        # A zoom leaves it about where it was. If it has slid anyway, that is the likelier cause.
+        placed, zoom = (placed, zoom) if slides_m[0] < slides_m[1] / 3 else (unzoomed, 1.0)
+    if placed:
+        return placed.world_from_camera, zoom, "its neighbours' views"
+    return (mount, zoom, "its reference view alone, which can't tell a slide from a turn") if change else None
+
+
 def _explain(
     camera: _Camera, cameras: list[_Camera], witnesses: neighbours.Witnesses, calibration: Calibration
 ) -> CameraDrift:
@@ -193,36 +216,24 @@ def _explain(
     other, change = _lookalike(camera, cameras) or (camera, camera.change or camera.change_to(camera.now, search=True))
     if change and not change.matters and other is camera:
         return CameraDrift(state="steady", turn_deg=round(change.turn_deg, 4), zoom=round(change.zoom, 5))
-    known, mount, zoom = other.known, other.known.mount, change.zoom if change and change.is_zoom else 1.0
-    lens, how = zoomed(known.lens, zoom), "its own reference view"
-    if mount is not None and change and change.matters:
-        mount = mount @ change.old_from_new
-    placed = (
-        witnesses.place(camera.now, lens, mount) if known.link == WORLD and (not change or change.matters) else None
-    )
-    if placed and mount is not None and not change and placed.agrees_with(mount, LEAST_TURN_DEG):
-        return CameraDrift(state="steady", message="looks different, but its neighbours place it where it was")
-    if placed and (mount is None or not change or not placed.agrees_with(mount, LEAST_TURN_DEG)):
-        mount, how = placed.world_from_camera, "its neighbours' views"
-    if not change and not placed:
-        return CameraDrift(
-            state="unrecognised",
-            message=(
-                "shows nothing of its reference view. It has moved far, or is covered or dark, or the scene has changed"
-            ),
-        )
-    assert mount is not None
+    known = other.known
     assert known.mount is not None
+    if (found := _place_again(known, change, camera.now, witnesses)) is None:
+        causes = "It has moved far, or is covered or dark, or the scene has changed"
+        return CameraDrift(state="unrecognised", message=f"shows nothing of its reference view. {causes}")
+    mount, zoom, how = found
+    if not how:
+        return CameraDrift(state="steady", message="looks different, but its neighbours place it where it was")
     turn_deg, slide_mm = float(poses.angle_deg(mount, known.mount)), 1000 * np.linalg.norm((mount - known.mount)[:3, 3])
     drift = CameraDrift(state="bumped", turn_deg=round(turn_deg, 4), zoom=round(zoom, 5))
     what = f"was bumped by {turn_deg:.2f} degrees" + f" and {slide_mm:.0f} mm" * bool(slide_mm)
     if other is not camera:
         drift.state, what = "swapped", f"was swapped: it shows the view of {other.name}"
     elif zoom != 1.0:
-        drift.state, what = "zoomed", f"was zoomed by {zoom - 1:+.1%}, or moved along its axis"
+        drift.state, what = "zoomed", f"was zoomed by {zoom - 1:+.1%}"
     live_view = known.live_view.of(zoomed(known.live_view.lens, zoom)) if known.live_view else None
     unknown = dict.fromkeys(["rms_px", "position_uncertainty_m", "rotation_uncertainty_deg", "depth_error_m"])
-    drift.corrected = known.moved(mount, lens, live_view=live_view, **unknown)
+    drift.corrected = known.moved(mount, zoomed(known.lens, zoom), live_view=live_view, **unknown)
     drift.reference = references.keep(camera.now, calibration.references[other.name].joints)
     drift.message = f"{what}{camera.note}. It was placed again by {how}"
     return drift

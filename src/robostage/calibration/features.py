@@ -26,10 +26,13 @@ class Features(NamedTuple):
 
 def describe(grey: Pixels) -> Features:
     small = shrunk(grey, _WIDEST_PX)
-    sift = cv2.SIFT.create(nfeatures=_MOST, contrastThreshold=0.012, enable_precise_upscale=True)
-    points, descriptors = sift.detectAndCompute(small, None)
-    if descriptors is None:
+    sift = cv2.SIFT.create(contrastThreshold=0.012, enable_precise_upscale=True)
+    # Large features count for more, since only they match in a camera of lower resolution.
+    if not (
+        best := sorted(sift.detect(small, None), key=lambda point: (-point.response * point.size, point.pt))[:_MOST]
+    ):
         return Features(np.zeros((0, 2)), np.zeros((0, 128), np.float32))
+    points, descriptors = sift.compute(small, best)
     pixels = (np.array([point.pt for point in points]) + 0.5) * np.divide(grey.shape, small.shape)[::-1] - 0.5
     order = np.lexsort((descriptors.sum(axis=1), *pixels.T))  # OpenCV's own depends on its threads
     return Features(pixels[order], np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1))[order])

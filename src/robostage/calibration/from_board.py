@@ -77,7 +77,7 @@ def guess_lens(size_px: tuple[int, int], views: Sequence[Spotted], corners_m: Fl
         train, test = holdout.split(_own_model(Eye("", lens), some, corners_m))
         train = bundle.adjust(train, enough=1e-3)
         fitted.append((train.eyes[0].lens, holdout.errors_px(train, test)[0]))
-    return fitted[holdout.prefers_fisheye(fitted[0][1], fitted[1][1])][0]
+    return fitted[holdout.prefers_fisheye(*fitted[0], fitted[1][1])][0]
 
 
 def alone(watch: Watch, corners_m: Floats) -> Alone:

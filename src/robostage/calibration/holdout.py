@@ -7,6 +7,7 @@ import numpy as np
 from robostage.calibration import bundle
 from robostage.calibration.model import FIXED, Model, Observations
 from robostage.geometry.arrays import Floats
+from robostage.geometry.lens import Lens, grid_px
 
 _ONE_IN = 5
 _FISHEYE_MUST_GAIN = 0.1  # more tools read a pinhole
@@ -39,8 +40,11 @@ def errors_px(fitted: Model, held: Observations) -> Floats:
     return rms_px
 
 
-def prefers_fisheye(pinhole_px: float, fisheye_px: float) -> bool:
-    return bool(fisheye_px < (1 - _FISHEYE_MUST_GAIN) * pinhole_px)
+def prefers_fisheye(pinhole: Lens, pinhole_px: float, fisheye_px: float) -> bool:
+    """A tie goes to the pinhole, unless its distortion folds back well inside the image."""
+    corners_px = 0.9 * grid_px(pinhole.size_px, 2) + 0.05 * np.array(pinhole.size_px)
+    folds = not np.allclose(pinhole.project(pinhole.rays(corners_px)), corners_px, atol=1)
+    return bool(fisheye_px < (1 + _FISHEYE_MUST_GAIN * (1 if folds else -1)) * pinhole_px)
 
 
 def choose_lenses(fitted: Model, held: Observations) -> Model:
@@ -55,6 +59,6 @@ def choose_lenses(fitted: Model, held: Observations) -> Model:
     for own, new, own_px, new_px in zip(
         fitted.eyes, other.eyes, errors_px(fitted, held), errors_px(other, held), strict=True
     ):
-        wanted = prefers_fisheye(new_px, own_px) if own.lens.fisheye else prefers_fisheye(own_px, new_px)
+        wanted = prefers_fisheye(*((new.lens, new_px, own_px) if own.lens.fisheye else (own.lens, own_px, new_px)))
         eyes.append(own if wanted == own.lens.fisheye or np.isnan(own_px) or own.knows_lens else new)
     return fitted if eyes == fitted.eyes else replace(fitted, eyes=eyes)

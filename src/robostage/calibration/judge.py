@@ -15,7 +15,7 @@ from robostage.calibration import bundle, holdout, noise, tracks
 from robostage.calibration.bundle_kernels import FOCAL
 from robostage.calibration.hand_eye import ARM
 from robostage.calibration.job import Job
-from robostage.calibration.model import FIXED, Model
+from robostage.calibration.model import FIXED, Eye, Model
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 
@@ -62,17 +62,11 @@ def finish(job: Job, model: Model) -> tuple[Model, dict[str, Score]]:
         model = bundle.adjust(model)
         scores = dict(zip((eye.name for eye in model.eyes), _scores(model, held_out_px), strict=True))
         running = {index: eye.name for index, eye in enumerate(model.eyes) if eye.name in job.watches}
-        # A camera that doesn't fit spoils others' scores, so the worst go first.
-        excess = {
-            i: scores[n].rms_px / max(_MOST_ERROR * max(model.eyes[i].lens.size_px), _MOST_ERROR_PX)
-            for i, n in running.items()
+        if drop_misfits(job, {model.eyes[index]: scores[name].rms_px for index, name in running.items()}):
+            continue
+        faults = {
+            name: fault for index, name in running.items() if (fault := _looseness(job, model, index, scores[name]))
         }
-        if (worst := max(excess.values())) > 1:
-            faults = {running[i]: _misfit(job, scores[running[i]]) for i in running if excess[i] >= max(0.9 * worst, 1)}
-        else:
-            faults = {
-                name: fault for index, name in running.items() if (fault := _looseness(job, model, index, scores[name]))
-            }
         if not faults:
             return model, scores
         for name, fault in faults.items():
@@ -99,14 +93,21 @@ def _drop_adrift(job: Job, model: Model) -> None:
             job.give_up_on(eye.name, adrift if index in seen.eye else alone)
 
 
-def _misfit(job: Job, score: Score) -> str:
+def drop_misfits(job: Job, errors_px: dict[Eye, float]) -> bool:
+    """Whether there were any. One that doesn't fit spoils others' errors, so only the worst go."""
+    excess = {
+        eye: error_px / max(_MOST_ERROR * max(eye.lens.size_px), _MOST_ERROR_PX) for eye, error_px in errors_px.items()
+    }
+    worst = [eye for eye, own in excess.items() if own >= max(0.9 * max(excess.values()), 1)]
     cause = "It may have moved, zoomed or refocused, or its footage may be of another day"
     if job.method != "scene":
         cause = (
             "Its frames may not be from the same moments as theirs: start the videos together, or with a flash. "
             "Or it moved, zoomed or stabilises its footage, or the board bends"
         )
-    return f"it disagrees with the other cameras by {score.rms_px:.1f} px. {cause}"
+    for eye in worst:
+        job.give_up_on(eye.name, f"it disagrees with the other cameras by {errors_px[eye]:.1f} px. {cause}")
+    return bool(worst)
 
 
 def _looseness(job: Job, model: Model, index: int, score: Score) -> str:

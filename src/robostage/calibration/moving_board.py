@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robostage.calibration import bundle, from_board, hand_eye, noise
+from robostage.calibration import bundle, from_board, hand_eye, judge, noise
 from robostage.calibration.job import Job
 from robostage.calibration.model import Model
 from robostage.calibration.watching import Watch, moved_px
@@ -56,13 +56,20 @@ def place(job: Job, watches: list[Watch]) -> Model:
 
 
 def _groups(job: Job, watches: list[Watch]) -> list[Model]:
-    seeing = [watch for watch in watches if watch.spotted and watch.name in job.watches]
-    groups = (
-        from_board.groups_of(threads.each(lambda watch: from_board.alone(watch, job.corners_m), seeing))
-        if seeing
-        else []
-    )
-    return [_adjusted(from_board.join(group, job.corners_m, len(job.instants_s))) for group in groups]
+    """A camera that is far from fitting bends the others' lenses, so they start afresh without it."""
+    cameras = threads.each(lambda watch: from_board.alone(watch, job.corners_m), [w for w in watches if w.spotted])
+    while cameras := [camera for camera in cameras if camera.eye.name in job.watches]:
+        models = [
+            _adjusted(from_board.join(g, job.corners_m, len(job.instants_s))) for g in from_board.groups_of(cameras)
+        ]
+        errors_px = {
+            eye: float(np.median(model.only(model.seen.eye == index).errors_px()))
+            for model in models
+            for index, eye in enumerate(model.eyes)
+        }
+        if not judge.drop_misfits(job, errors_px):
+            return models
+    return []
 
 
 def _best_seen(model: Model) -> int:

@@ -153,5 +153,5 @@ def _draw_dome(result: Result, axes: Any, labels: bool) -> None:
     names = "xyz" if is_upright else ["x", "z", "-y"]
     axes.set(**{f"{a}lim": (low, high) for a, low, high in zip("xyz", low_m, high_m, strict=True)})
     axes.set(**{f"{a}label": f"{name}, m" for a, name in zip("xyz", names, strict=True)})
-    axes.set_box_aspect(high_m - low_m, zoom=1.1 if len(placed) > 16 else 1.0)
+    axes.set_box_aspect(high_m - low_m, zoom=0.95)
     axes.locator_params(nbins=5)

@@ -89,9 +89,11 @@ def _read_lens(path: Path) -> Lens:
     lens = Lens((info.image_width, info.image_height), np.reshape(k, (3, 3)), values[: 4 if fisheye else 5], fisheye)
     if not values[5:].any():
         return lens
-    pixels, finely = grid_px(lens.size_px, 25), (cv2.TERM_CRITERIA_COUNT, 100, 0.0)
-    flat = cv2.undistortPoints(pixels[:, None], lens.matrix, values[:8], criteria=finely).reshape(-1, 2)
+    points = np.column_stack([(1.5 * (grid_px(lens.size_px, 40) - lens.matrix[:2, 2])) / k[0], np.ones(40**2)])
+    pixels = (
+        cv2.projectPoints(points, np.zeros(3), np.zeros(3), lens.matrix, values[:8])[0].reshape(-1, 2).astype(float)
+    )
     try:
-        return nearest_lens(lens, np.column_stack([flat, np.ones(len(flat))]), pixels)
+        return nearest_lens(lens, points[lens.shows(pixels)], pixels[lens.shows(pixels)])
     except RefusedError as error:
         raise RefusedError(f"{path}: {error}") from error

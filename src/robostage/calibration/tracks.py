@@ -4,6 +4,7 @@ SIFT places a feature to a third of a pixel, and loses it after a turn of some t
 roughly known, a patch of surface around each point can be warped into every view that faces it, and aligned there.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -109,12 +110,16 @@ def _retrack(model: Model, views: Sequence[View]) -> Model:
 
     def follow(source: int) -> Observations:
         seat, parts = seats[source], []
+        blurred = functools.cache(lambda times: patches.softened(views[source].grey, 0.7 * seat.step_px * times))
         for target in np.flatnonzero(wanted[sources == source].any(axis=0)).tolist():
             ids, other = np.flatnonzero(wanted[:, target] & (sources == source)), seats[target]
             warps = axes[target, ids] @ np.linalg.pinv(axes[source, ids]) * seat.step_px
-            own_axes = seat.step_px * np.eye(2)
+            # For a much coarser view, the patch is blurred and widened to match.
+            finer = other.step_px / np.sqrt(np.median(abs(np.linalg.det(warps))) + 1e-6)
+            coarser = float(np.clip(2 ** (np.floor(2 * np.log2(finer)) / 2), 1, 8))
+            own_axes, warps = coarser * seat.step_px * np.eye(2), coarser * warps
             found = patches.align(
-                seat.soft, pixels[source, ids], other.soft, pixels[target, ids], own_axes, warps, reshape=True
+                blurred(coarser), pixels[source, ids], other.soft, pixels[target, ids], own_axes, warps, reshape=True
             )
             good = (found.likeness > _LIKENESS) & (found.deviation_px < 0.3 * other.step_px)
             good &= np.hypot(*(found.pixels - pixels[target, ids]).T) < _REACH_PX * other.step_px

@@ -46,7 +46,7 @@ def misfit(board: Board, markers: Markers) -> str:
     if len(markers.ids) < _LEAST_MARKERS:
         return ""
     own = _fitting(board, markers)
-    if own < 0.9 * len(markers.ids):
+    if own <= len(markers.ids) - 2:
         first_ids = {board.first_id, 0, int(markers.ids.min())}
         ratios = {board.marker_m / board.square_m, 0.5, 0.65, 0.8}
         guesses = [
@@ -64,7 +64,7 @@ def misfit(board: Board, markers: Markers) -> str:
             if 0 < rows <= 40
         ]
         other = max(guesses, key=lambda guess: (_fitting(guess, markers), guess.type == board.type), default=board)
-        if _fitting(other, markers) >= max(1.25 * own, 0.8 * len(markers.ids), _LEAST_MARKERS):
+        if _fitting(other, markers) >= max(own + 2, 0.8 * len(markers.ids), _LEAST_MARKERS):
             if (other.type, other.columns, other.first_id) != (
                 board.type,
                 board.columns,
