@@ -6,8 +6,8 @@ from setuptools import find_packages, setup
 
 NODES = [
     "arm", "calibrator", "camera", "cameras", "control_box", "controller", "director", "dslr_array", "flash_detector",
-    "floodlight", "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher", "twin_camera",
-    "vive",
+    "floodlight", "inspector", "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher",
+    "twin_camera", "vive",
 ]  # fmt: skip
 SHARED_FOLDERS = ["launch", "urdf", "params/boards", "params/dds", "params/host", "params/rigs"]
 

@@ -54,4 +54,5 @@ launch:
   - node: {pkg: robostage, exec: floodlight_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
   - node: {pkg: robostage, exec: flash_detector_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
   - node: {pkg: robostage, exec: director_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
+  - node: {pkg: robostage, exec: inspector_node, output: screen, respawn: "true", respawn_delay: 0.5, param: [*rig]}
   - include: {if: $(var console), file: $(find-pkg-share robostage)/launch/monitor.launch.yaml}

@@ -14,6 +14,7 @@ MODULES_BY_EXTRA = {
     "canon": ["gphoto2"],
     "relay": ["gpiozero", "serial"],
     "bench": ["mink", "psutil", "xarm"],
+    "cluster": ["distributed"],
     "train": ["torch"],
     "gpu": ["onnxruntime"],
 }

@@ -35,6 +35,15 @@ def sync_to_disk(path: Path) -> None:
         os.close(descriptor)
 
 
+def sync_file_system(path: Path) -> None:
+    """For thousands of new files, at the cost of one wait."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        ctypes.CDLL(None).syncfs(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def partial_path(path: Path) -> Path:
     """The hidden name under which a file grows until `commit` gives it its own."""
     return path.with_name(f".{path.name}.partial")
@@ -81,6 +90,15 @@ def try_lock(path: Path) -> IO[bytes] | None:
         lock.close()
         return None
     return lock
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def write_all(file: IO[bytes], data: bytes | memoryview) -> None:

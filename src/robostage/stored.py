@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import pydantic
 
@@ -26,6 +26,10 @@ class Finding(pydantic.BaseModel):
     message: str
     at_s: float | None = None
     """After the start of the take."""
+    until_s: float | None = None
+    """With this, it marks the rows from `at_s` on."""
+    camera: str | None = None
+    severity: Literal["note", "flawed", "unusable"] = "flawed"
 
 
 def read_stored(path: Path, model: type[_StoredT]) -> _StoredT:

@@ -5,6 +5,7 @@ from support import list_takes, listen, read_bag, robostage, sim_rig
 
 from robostage.geometry import poses
 from robostage.messages import topics
+from robostage.nodes.peers import Status
 from robostage.rig.calibration import read_calibration
 from robostage.rig.loader import load_lab
 from robostage.takes.take import Take
@@ -29,6 +30,7 @@ def test_the_arm_calibrates_its_cameras_and_the_next_graph_uses_that_and_notices
     rig["cameras"][0] = knocked.model_dump(mode="json")
     path.write_text(yaml.safe_dump(rig | {"calibration": "calibration.json"}))
     client = capture(path, teleop="none").client
+    verdict = Status(client, topics.VERDICT)
     infos = listen(client, topics.CameraTopics("dslr").colour_info)
     listen(client, topics.CameraTopics("dslr").jpeg)
     take = Take(tmp_path / client.call("/take/start"))
@@ -41,5 +43,5 @@ def test_the_arm_calibrates_its_cameras_and_the_next_graph_uses_that_and_notices
     }
     assert frames["dslr_optical_frame"].translation.y == pytest.approx(found.cameras["dslr"].mount[1, 3])
     assert take.record().calibration["cameras"] == found.brief()["cameras"]
-    assert client.wait(lambda: client.take["moved_cameras"] == "front", 120)
-    assert [finding["kind"] for finding in list_takes(take.path)[0]["findings"]] == ["camera_bumped"]
+    assert client.wait(lambda: verdict["moved_cameras"] == "front", 120)
+    assert "camera_bumped" in [finding["kind"] for finding in list_takes(take.path)[0]["findings"]]

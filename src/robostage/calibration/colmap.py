@@ -1,5 +1,6 @@
 """COLMAP models, to and from calibrations. COLMAP puts the centre of the first pixel at (0.5, 0.5)."""
 
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -8,6 +9,7 @@ import pycolmap
 
 from robostage.errors import RefusedError
 from robostage.geometry import poses
+from robostage.geometry.arrays import Floats, Pixels
 from robostage.geometry.lens import Lens, grid_px, nearest_lens
 from robostage.rig.calibration import Calibrated, Calibration
 from robostage.rig.cameras import MAX_CAMERAS
@@ -17,7 +19,9 @@ _MOST_POINTS = 20_000
 
 def camera_of(lens: Lens, number: int) -> Any:
     model, rest = "OPENCV_FISHEYE", lens.distortion.tolist()
-    if not lens.fisheye:
+    if not (lens.fisheye or any(rest)):
+        model, rest = "PINHOLE", []
+    elif not lens.fisheye:
         model, rest = ("FULL_OPENCV", [*rest, 0, 0, 0]) if rest[4] else ("OPENCV", rest[:4])
     params = [*np.diag(lens.matrix)[:2], *(lens.matrix[:2, 2] + 0.5), *rest]
     width, height = lens.size_px
@@ -42,20 +46,25 @@ def lens_of(camera: Any) -> Lens:
     return nearest_lens(plain, np.column_stack([camera.cam_from_img(pixels + 0.5), np.ones(len(pixels))]), pixels)
 
 
-def write_model(calibration: Calibration, folder: Path) -> None:
-    """As text. It has an image NAME.jpg for each camera that stands still, and the scene's points with no tracks."""
+def reconstruction_of(cameras: Mapping[str, tuple[Lens, Floats]], points_m: Floats, colours: Pixels) -> Any:
+    """Each camera has a lens and world_from_camera, and becomes an image NAME.jpg. The points have no tracks."""
     model = pycolmap.Reconstruction()
-    placed = {name: camera for name, camera in calibration.cameras.items() if camera.world_from_camera}
-    for number, (name, camera) in enumerate(placed.items(), 1):
+    for number, (name, (lens, world_from_camera)) in enumerate(cameras.items(), 1):
         if any(letter.isspace() for letter in name):
             raise RefusedError(f"a COLMAP model can't hold the space in the name {name!r}. Rename that camera")
-        model.add_camera_with_trivial_rig(camera_of(camera.lens, number))
-        camera_from_world = pycolmap.Rigid3d(poses.inverse(np.array(camera.world_from_camera))[:3])
-        model.add_image_with_trivial_frame(
-            pycolmap.Image(name=f"{name}.jpg", camera_id=number, image_id=number), camera_from_world
-        )
-    for point_m in calibration.points_m:
-        model.add_point3D(np.array(point_m), pycolmap.Track(), np.full(3, 128, np.uint8))
+        model.add_camera_with_trivial_rig(camera_of(lens, number))
+        image = pycolmap.Image(name=f"{name}.jpg", camera_id=number, image_id=number)
+        model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(poses.inverse(world_from_camera)[:3]))
+    for point_m, colour in zip(points_m, colours, strict=True):
+        model.add_point3D(point_m, pycolmap.Track(), colour)
+    return model
+
+
+def write_model(calibration: Calibration, folder: Path) -> None:
+    """As text, of the cameras that stand still."""
+    placed = {n: (c.lens, np.array(c.world_from_camera)) for n, c in calibration.cameras.items() if c.world_from_camera}
+    points_m = np.reshape(calibration.points_m, (-1, 3))
+    model = reconstruction_of(placed, points_m, np.full(points_m.shape, 128, np.uint8))
     folder.mkdir(parents=True, exist_ok=True)
     model.write_text(folder)
 

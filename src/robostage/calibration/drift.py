@@ -1,5 +1,6 @@
 """Checks a take's cameras against the views that they were calibrated with."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ LEAST_TURN_DEG, LEAST_ZOOM = 0.1, 0.004
 _LEAST_SHIFT_PX = 0.3
 _MAYBE_SWAPPED_DEG = 1.5
 _LOOKALIKES = 3
+_MOST_ZOOM = 3.0
 _SAME_POSE_M, _SAME_POSE_DEG = 0.0003, 0.03
 
 
@@ -61,14 +63,19 @@ class _Camera:
     source: Source
     now: Pixels | None = None
     change: Change | None = None
-    note: str = ""
+    changed_midway: bool = False
+    was_put_back: Change | None = None
+
+    @functools.cached_property
+    def _background(self) -> shifts.Background:
+        return shifts.Background(self.then)
 
     def change_to(self, grey: Pixels, search: bool = False) -> Change | None:
         """The turn and the zoom that explain how the background moved. `search` finds large ones too."""
         grey, guess = shifts.shrunk(grey), None
         if search and (guess := features.homography(features.describe(self.then), features.describe(grey))) is None:
             return None
-        if not (shift := shifts.Background(self.then).shift_to(grey, guess)).is_known:
+        if not (shift := self._background.shift_to(grey, guess)).is_known:
             return None
         lens = self.known.lens.resized((grey.shape[1], grey.shape[0]))
         rays = lens.rays(shift.before_px)
@@ -79,7 +86,10 @@ class _Camera:
             )
             return np.ravel(np.nan_to_num(seen_px - shift.after_px, nan=1e3))
 
-        values = least_squares(misses_px, least_squares(misses_px, np.zeros(4)).x, loss="cauchy", f_scale=0.15).x
+        start = np.append(cv2.Rodrigues(poses.nearest_rotation(rays.T @ lens.rays(shift.after_px)))[0], 0.0)
+        fit = least_squares(misses_px, least_squares(misses_px, start).x, loss="cauchy", f_scale=0.15)
+        if abs((values := fit.x)[3]) > np.log(_MOST_ZOOM) or np.median(abs(fit.fun)) > 1 + 0.1 * shift.length_px:
+            return None
         return Change(poses.pose(rotation=cv2.Rodrigues(values[:3])[0]), float(np.exp(values[3])), shift.length_px)
 
 
@@ -113,6 +123,9 @@ def check(calibration: Calibration, footage: Footage) -> dict[str, CameraDrift]:
     for name, look in looks.items():
         if isinstance(look, CameraDrift):
             found[name] = look
+        elif back := look.was_put_back:
+            message = f"was {back.turn_deg:.2f} degrees off for part of the take, and was then put back"
+            found[name] = CameraDrift(state="bumped", message=message, turn_deg=round(back.turn_deg, 4), midway=True)
         elif look.change and not look.change.matters:
             found[name] = CameraDrift(
                 state="steady", turn_deg=round(look.change.turn_deg, 4), zoom=round(look.change.zoom, 5)
@@ -124,37 +137,34 @@ def check(calibration: Calibration, footage: Footage) -> dict[str, CameraDrift]:
 
 def _look(calibration: Calibration, footage: Footage, name: str) -> _Camera | CameraDrift:
     source, known, reference = footage.sources[name], calibration.cameras.get(name), calibration.references.get(name)
-    if known is None or reference is None or (then := references.picture(reference)) is None:
+    if known is None or known.mount is None or reference is None or (then := references.picture(reference)) is None:
         return CameraDrift(state="unchecked", message="was not checked: the calibration has no view of it")
     if source.size_px != known.size:
         return CameraDrift(state="resized", message=other_size(source.size_px, known.size))
     camera = _Camera(name, known, then, source)
     try:
         if reference.joints is None:
-            # The last frame tells of the whole take. Earlier ones serve if someone stands in the way, and say when.
-            greys = (frame.grey for share in (1.0, 0.5, 0.0) for frame in source.glances([share]))
+            greys = [frame.grey for frame in source.glances([0.0, 0.5, 1.0])]
         elif times_s := _returns(footage, known.link, reference.joints):
-            greys = (
-                frames[0].grey for time_s in times_s[::-1][:3] for frames in source.around([time_s], False) if frames
-            )
+            greys = [frames[0].grey for frames in source.around(sorted({times_s[0], times_s[-1]}), False) if frames]
         else:
             return CameraDrift(
                 state="unchecked", message="was not checked: the arm never stood where its reference view is from"
             )
-        for grey in greys:
-            if (change := camera.change_to(grey)) and not camera.change:
-                camera.now, camera.change = grey, change
-            camera.now = grey if camera.now is None else camera.now
-            if change and not change.matters:
-                camera.note = " during the take"
-                break
+        if not greys:
+            raise RefusedError("it has no frames")
+        *earlier, camera.change = map(camera.change_to, greys)
+        camera.now = greys[-1]
+        # Someone may stand in the way as the take ends.
+        for frame in source.glances([0.8, 0.9])[::-1] if not camera.change and reference.joints is None else ():
+            if not camera.change and (change := camera.change_to(frame.grey)):
+                camera.now, camera.change = frame.grey, change
     except RefusedError as error:
         return CameraDrift(state="unchecked", message=f"was not checked: {error}")
-    return (
-        camera
-        if camera.now is not None
-        else CameraDrift(state="unchecked", message="was not checked: it has no frames")
-    )
+    if camera.change and not camera.change.matters:
+        camera.was_put_back = next((change for change in earlier if change and change.matters), None)
+    camera.changed_midway = any(change and not change.matters for change in earlier)
+    return camera
 
 
 def _returns(footage: Footage, link: str, joints: dict[str, float]) -> list[float]:
@@ -220,7 +230,10 @@ def _explain(
     assert known.mount is not None
     if (found := _place_again(known, change, camera.now, witnesses)) is None:
         causes = "It has moved far, or is covered or dark, or the scene has changed"
-        return CameraDrift(state="unrecognised", message=f"shows nothing of its reference view. {causes}")
+        return CameraDrift(
+            state="unrecognised",
+            message=f"shows nothing of its reference view{' by the end' * camera.changed_midway}. {causes}",
+        )
     mount, zoom, how = found
     if not how:
         return CameraDrift(state="steady", message="looks different, but its neighbours place it where it was")
@@ -235,5 +248,6 @@ def _explain(
     unknown = dict.fromkeys(["rms_px", "position_uncertainty_m", "rotation_uncertainty_deg", "depth_error_m"])
     drift.corrected = known.moved(mount, zoomed(known.lens, zoom), live_view=live_view, **unknown)
     drift.reference = references.keep(camera.now, calibration.references[other.name].joints)
-    drift.message = f"{what}{camera.note}. It was placed again by {how}"
+    drift.message = f"{what}{' during the take' * camera.changed_midway}. It was placed again by {how}"
+    drift.midway = camera.changed_midway
     return drift

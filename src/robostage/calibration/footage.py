@@ -38,6 +38,8 @@ class Source(abc.ABC):
     lens: Lens | None = None
     """One that is known already."""
     link = WORLD
+    skipped: frozenset[str] = frozenset()
+    """What is wrong with each picture that can't be read."""
 
     @abc.abstractmethod
     def around(self, times_s: Sequence[float], neighbours: bool) -> Iterator[list[Frame]]:
@@ -137,18 +139,30 @@ class Photos(Source):
         self._paths = dict(sorted(paths.items()))
         self.times_s = np.array(list(self._paths), float)
         self.span_s = float(self.times_s[0]), float(self.times_s[-1])
-        samples = [read_photo(path) for path in list(self._paths.values())[:: len(paths) // 5 + 1]]
-        shapes = [grey.shape for grey in samples]
-        usual = [grey for grey in samples if grey.shape == max(shapes, key=shapes.count)]
+        samples = [grey for number in list(paths)[:: len(paths) // 7 + 1] if (grey := self._read(number)) is not None]
+        if not samples:
+            raise RefusedError(min(self.skipped))
+        # Sensors are wider than they are tall, so where photos lie both ways, the wide ones are as they were taken.
+        shapes = [tuple(sorted(grey.shape)) for grey in samples]
+        usual = [grey for grey, shape in zip(samples, shapes, strict=True) if shape == max(shapes, key=shapes.count)]
+        usual = [grey for grey in usual if grey.shape[0] <= grey.shape[1]] or usual
         self.size_px = usual[0].shape[1], usual[0].shape[0]
         self._background = np.median([_thumbnail(grey) for grey in usual], axis=0)
 
     def around(self, times_s: Sequence[float], neighbours: bool) -> Iterator[list[Frame]]:
-        return ([self._frame(round(time_s))] if round(time_s) in self._paths else [] for time_s in times_s)
+        for number in map(round, times_s):
+            grey = self._read(number) if number in self._paths else None
+            yield [] if grey is None else [self._upright(number, grey)]
 
-    def _frame(self, number: int) -> Frame:
+    def _read(self, number: int) -> Pixels | None:
+        try:
+            return read_photo(self._paths[number])
+        except RefusedError as error:
+            self.skipped |= {str(error)}
+            return None
+
+    def _upright(self, number: int, grey: Pixels) -> Frame:
         """A photo that a viewer has turned is turned back, to where its background is the others'."""
-        grey = read_photo(self._paths[number])
         turns = [turned for count in range(4) if (turned := np.rot90(grey, count)).shape[::-1] == self.size_px]
         if not turns:
             sizes = f"{grey.shape[1]}x{grey.shape[0]}, and its others are {self.size_px[0]}x{self.size_px[1]}"

@@ -1,5 +1,6 @@
 """A first estimate from a board's corners: each lens alone, and then the cameras one by one."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +8,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from robostage.calibration import bundle, holdout
 from robostage.calibration.model import BOARD, Eye, Model, Observations
@@ -16,6 +16,7 @@ from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.geometry.lens import Lens, pinhole_matrix
 
+LEAST_SHARED = 3
 _FOVS_DEG = 12, 25, 40, 55, 70, 85, 100, 120
 _FISHEYE_FOVS_DEG = 90, 120, 150, 185
 _VIEWS_FOR_FOCAL, _VIEWS_FOR_LENS = 8, 40
@@ -28,6 +29,7 @@ class Alone(NamedTuple):
     eye: Eye
     camera_from_board: dict[int, Floats]
     spotted: Mapping[int, Spotted]
+    error_px: float
 
 
 def observations_of(eye: int, spotted: Mapping[int, Spotted], corners_m: Floats) -> Observations:
@@ -84,16 +86,21 @@ def alone(watch: Watch, corners_m: Floats) -> Alone:
     source, views = watch.source, list(watch.spotted.values())
     lens = source.lens or guess_lens(source.size_px, views, corners_m)
     eye = Eye(watch.name, lens, delay_deviation_s=source.delay_deviation_s, knows_lens=source.lens is not None)
-    boards = bundle.adjust(_own_model(eye, views, corners_m), 5, hold_eyes=True).world_from_body
-    return Alone(eye, dict(zip(watch.spotted, boards, strict=True)), watch.spotted)
+    own = bundle.adjust(_own_model(eye, views, corners_m), 5, hold_eyes=True)
+    return Alone(
+        eye, dict(zip(watch.spotted, own.world_from_body, strict=True)), watch.spotted, float(own.errors_px().mean())
+    )
 
 
 def groups_of(cameras: Sequence[Alone]) -> list[list[Alone]]:
-    """Cameras that are joined by instants at which both saw the board, the largest group first."""
-    joined = np.array([[bool(a.spotted.keys() & b.spotted.keys()) for a in cameras] for b in cameras])
-    count, labels = connected_components(joined, directed=False)
-    groups = [[camera for camera, label in zip(cameras, labels, strict=True) if label == each] for each in range(count)]
-    return sorted(groups, key=lambda group: (len(group), sum(len(camera.spotted) for camera in group)), reverse=True)
+    """Cameras that saw the board together, the largest group first. One instant would join any two, rightly or not."""
+    groups = [([camera], set(camera.spotted)) for camera in cameras]
+    pairs = itertools.combinations
+    while pair := next(((a, b) for a, b in pairs(groups, 2) if len(a[1] & b[1]) >= LEAST_SHARED), None):
+        pair[0][0].extend(pair[1][0])
+        pair[0][1].update(pair[1][1])
+        groups = [group for group in groups if group is not pair[1]]
+    return [members for members, _ in sorted(groups, key=lambda group: (len(group[0]), len(group[1])), reverse=True)]
 
 
 def join(group: Sequence[Alone], corners_m: Floats, instants: int) -> Model:

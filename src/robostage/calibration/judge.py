@@ -62,7 +62,7 @@ def finish(job: Job, model: Model) -> tuple[Model, dict[str, Score]]:
         model = bundle.adjust(model)
         scores = dict(zip((eye.name for eye in model.eyes), _scores(model, held_out_px), strict=True))
         running = {index: eye.name for index, eye in enumerate(model.eyes) if eye.name in job.watches}
-        if drop_misfits(job, {model.eyes[index]: scores[name].rms_px for index, name in running.items()}):
+        if _drop_misfits(job, {model.eyes[index]: scores[name].rms_px for index, name in running.items()}):
             continue
         faults = {
             name: fault for index, name in running.items() if (fault := _looseness(job, model, index, scores[name]))
@@ -93,20 +93,28 @@ def _drop_adrift(job: Job, model: Model) -> None:
             job.give_up_on(eye.name, adrift if index in seen.eye else alone)
 
 
-def drop_misfits(job: Job, errors_px: dict[Eye, float]) -> bool:
-    """Whether there were any. One that doesn't fit spoils others' errors, so only the worst go."""
-    excess = {
-        eye: error_px / max(_MOST_ERROR * max(eye.lens.size_px), _MOST_ERROR_PX) for eye, error_px in errors_px.items()
-    }
-    worst = [eye for eye, own in excess.items() if own >= max(0.9 * max(excess.values()), 1)]
+def most_error_px(eye: Eye) -> float:
+    return max(_MOST_ERROR * max(eye.lens.size_px), _MOST_ERROR_PX)
+
+
+def disagreement(job: Job, whom: str, error_px: float) -> str:
     cause = "It may have moved, zoomed or refocused, or its footage may be of another day"
     if job.method != "scene":
+        fix = "start the videos together, or with a flash"
+        if not any(source.is_filmed for source in job.footage.sources.values()):
+            fix = "give the photos of each pose one name, in every camera's folder"
         cause = (
-            "Its frames may not be from the same moments as theirs: start the videos together, or with a flash. "
-            "Or it moved, zoomed or stabilises its footage, or the board bends"
+            f"Its frames may not be from the same moments: {fix}. Or it moved, zoomed or stabilises its footage, "
+            "or the board bends"
         )
-    for eye in worst:
-        job.give_up_on(eye.name, f"it disagrees with the other cameras by {errors_px[eye]:.1f} px. {cause}")
+    return f"it disagrees with {whom} by {error_px:.1f} px. {cause}"
+
+
+def _drop_misfits(job: Job, errors_px: dict[Eye, float]) -> bool:
+    """Whether there were any. One that doesn't fit spoils others' errors, so only the worst go."""
+    excess = {eye: error_px / most_error_px(eye) for eye, error_px in errors_px.items()}
+    for eye in (worst := [eye for eye, own in excess.items() if own >= max(0.9 * max(excess.values()), 1)]):
+        job.give_up_on(eye.name, disagreement(job, "the other cameras", errors_px[eye]))
     return bool(worst)
 
 

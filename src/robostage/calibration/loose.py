@@ -1,11 +1,14 @@
 """Footage from videos and folders of photos."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from robostage.calibration.footage import Footage, Movie, Photos, Source
+from robostage.calibration import shifts
+from robostage.calibration.footage import Footage, Movie, Photos, Source, read_photo
+from robostage.calibration.from_board import LEAST_SHARED
 from robostage.errors import RefusedError
 from robostage.jobs import threads
 from robostage.media import video
@@ -27,6 +30,15 @@ def _natural(path: Path) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)([0-9]*)", path.name.lower())]
 
 
+def _are_of_one_camera(photos: list[Path]) -> bool:
+    """Two cameras never show one background in the same place."""
+    with contextlib.suppress(RefusedError):
+        first, *others = (shifts.shrunk(read_photo(path)) for path in photos[:: len(photos) // 4 + 1])
+        found = map(shifts.Background(first).shift_to, others)
+        return len(photos) > 2 and any(shift.is_known and shift.length_px < 1 for shift in found)
+    return False
+
+
 def _cameras_in(path: Path, alone: bool) -> list[Path]:
     """One folder given alone holds cameras. Each of several holds one camera's photos."""
     if not path.is_dir():
@@ -34,8 +46,10 @@ def _cameras_in(path: Path, alone: bool) -> list[Path]:
             raise RefusedError(f"there is no file or folder {path}")
         return [path]
     photos = inside(path, PHOTO_SUFFIXES)
-    if photos and not alone:
+    if photos and (not alone or _are_of_one_camera(photos)):
         return [path]
+    if takes := sorted(path.glob("*/take.json")):
+        raise RefusedError(f"{path} is a folder of takes. Name one, such as {takes[-1].parent}")
     folders = [p for p in sorted(path.iterdir()) if p.is_dir() and p.name[0] != "." and inside(p, PHOTO_SUFFIXES)]
     if not (found := inside(path, video.SUFFIXES) or (folders if len(folders) > 1 else photos or folders)):
         raise RefusedError(f"{path} holds no videos or photos, and is not a take that was given alone")
@@ -91,7 +105,10 @@ def _pair_photos(albums: dict[str, list[Path]]) -> dict[str, dict[int, Path]]:
             for own in keys.values()
         )
     )
-    if not shifted and all(len(own) == len(albums[n]) and any(counts[k] > 1 for k in own) for n, own in keys.items()):
+    if not shifted and all(
+        len(own) == len(albums[n]) and sum(counts[k] > 1 for k in own) >= min(len(own), LEAST_SHARED)
+        for n, own in keys.items()
+    ):
         return {name: {numbers[each]: path for each, path in own.items()} for name, own in keys.items()}
     return {name: dict(enumerate(paths)) for name, paths in albums.items()}
 

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from robostage.calibration import bundle, from_board, hand_eye, judge, noise
+from robostage.calibration import bundle, groups, hand_eye, wrong_board
 from robostage.calibration.job import Job
 from robostage.calibration.model import Model
 from robostage.calibration.watching import Watch, moved_px
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
-from robostage.jobs import threads
 from robostage.rig.urdf import TOOL, WORLD
 
 _AT_REST_PX = 0.5
-_LATE_S, _LATEST_S = 0.025, 0.5
 _HELD_ASTRAY_M = 0.01
 
 
@@ -21,19 +19,8 @@ def place(job: Job, watches: list[Watch]) -> Model:
     declared = job.board.place
     for watch in watches:
         if not watch.spotted:
-            job.give_up_on(watch.name, "it never saw the board. Show the board to it, nearer and in good light")
-    models = _groups(job, watches)
-    # A corner's velocity carries it only so far, so a camera that is far off time is followed again.
-    if late := {eye.name: eye.delay_s for m in models for eye in m.eyes if _LATE_S < abs(eye.delay_s) < _LATEST_S}:
-        job.notes += [
-            f"{name}'s frames run {1000 * delay_s:+.0f} ms late, which was allowed for"
-            for name, delay_s in late.items()
-        ]
-        job.each(
-            lambda watch: watch.follow((job.instants_s + late[watch.name]).tolist(), job.is_posed),
-            [job.watches[n] for n in late],
-        )
-        models = _groups(job, watches)
+            job.give_up_on(watch.name, f"it never saw the board: {wrong_board.explain(job.board, [watch.sample])}")
+    models = groups.settled(job, [watch for watch in watches if watch.spotted])
     is_carried = declared is not None and job.is_on_arm(declared.link)
     if job.arm_moves and (
         model := _by_arm(job, models, declared.link if declared and is_carried else TOOL, is_carried)
@@ -42,7 +29,7 @@ def place(job: Job, watches: list[Watch]) -> Model:
     for model in models[1:]:
         names = ", ".join(eye.name for eye in model.eyes)
         for eye in model.eyes:
-            apart = f"it is in a disconnected group ({names}), which never saw the board at the same time as the rest"
+            apart = f"it is in a disconnected group ({names}), which saw the board with the rest fewer than 3 times"
             job.give_up_on(eye.name, f"{apart}. Show it to both groups at once")
     if not models:
         return Model([])
@@ -52,36 +39,7 @@ def place(job: Job, watches: list[Watch]) -> Model:
         return bundle.pinned(placed, rest)
     if declared and declared.link == WORLD:
         job.notes.append("the board's place was not used, since the board doesn't lie still as the footage starts")
-    return bundle.pinned(models[0], _best_seen(models[0]))
-
-
-def _groups(job: Job, watches: list[Watch]) -> list[Model]:
-    """A camera that is far from fitting bends the others' lenses, so they start afresh without it."""
-    cameras = threads.each(lambda watch: from_board.alone(watch, job.corners_m), [w for w in watches if w.spotted])
-    while cameras := [camera for camera in cameras if camera.eye.name in job.watches]:
-        models = [
-            _adjusted(from_board.join(g, job.corners_m, len(job.instants_s))) for g in from_board.groups_of(cameras)
-        ]
-        errors_px = {
-            eye: float(np.median(model.only(model.seen.eye == index).errors_px()))
-            for model in models
-            for index, eye in enumerate(model.eyes)
-        }
-        if not judge.drop_misfits(job, errors_px):
-            return models
-    return []
-
-
-def _best_seen(model: Model) -> int:
-    return int(np.bincount(model.seen.body, 1 / model.seen.doubt).argmax())
-
-
-def _adjusted(model: Model) -> Model:
-    adjusted = bundle.pinned(model, _best_seen(model))
-    for _ in range(3 if model.seen.velocity_px_s.any() else 0):
-        adjusted = noise.with_jitter(bundle.adjust(adjusted, 8, enough=3e-3))
-    adjusted = bundle.adjust(adjusted, enough=1e-3)
-    return Model(adjusted.eyes, adjusted.world_from_body, model.kinds, adjusted.seen)
+    return bundle.pinned(models[0], groups.best_seen(models[0]))
 
 
 def _first_rest(job: Job, model: Model) -> int | None:
@@ -112,8 +70,8 @@ def _by_arm(job: Job, models: list[Model], link: str, is_carried: bool) -> Model
     tied[0][1].check_scale(job.board)
     if is_carried:
         _check_hold(job, tied[0][1].link_from_carried)
-    groups = [model.in_frame(tie.world_from_frame) for model, tie in tied]
-    return bundle.adjust(hand_eye.on_arm(groups, tied[0][1].link_from_carried, links), enough=1e-3)
+    placed = [model.in_frame(tie.world_from_frame) for model, tie in tied]
+    return bundle.adjust(hand_eye.on_arm(placed, tied[0][1].link_from_carried, links), enough=1e-3)
 
 
 def _check_hold(job: Job, link_from_board: Floats) -> None:

@@ -15,6 +15,7 @@ from robostage import files
 from robostage.calibration.outline import arm_mask
 from robostage.calibration.result import Result
 from robostage.calibration.summary import COLUMNS, headline, rows_of
+from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.jobs import threads
@@ -23,6 +24,7 @@ from robostage.rig.frames import world_from_links
 _TILE_PX = 640
 _MOST_DOTS = 1200
 _AXIS_M = 0.1
+_HEAD = '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Calibration</title>'
 _STYLE = """
 body {font: 15px sans-serif; margin: 2em auto; max-width: 1400px; padding: 0 1em; color: #222}
 table {border-collapse: collapse} td, th {padding: 2px 12px; text-align: right}
@@ -30,6 +32,11 @@ td:first-child, th:first-child {text-align: left}
 tr:nth-child(even) {background: #f2f2f2} .bad {color: #b00020} img {max-width: 100%}
 .views {display: grid; grid-template-columns: repeat(auto-fill, minmax(420px, 1fr)); gap: 10px} figure {margin: 0}
 """
+
+
+def check_report(path: Path) -> None:
+    if path.exists() and not path.read_bytes().startswith(_HEAD.encode()):
+        raise RefusedError(f"{path} is not a calibration's report, and would be written over. Name another file")
 
 
 def write_report(result: Result, path: Path) -> None:
@@ -42,7 +49,7 @@ def write_report(result: Result, path: Path) -> None:
         "the arm. "
     )
     page = [
-        f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Calibration</title><style>{_STYLE}</style>',
+        f"{_HEAD}<style>{_STYLE}</style>",
         f"<h1>Calibration</h1><p>{text(headline(calibration))}</p>",
         *(
             f'<p class="bad">{text(name)} was not placed: {text(why)}.</p>'

@@ -18,6 +18,7 @@ from robostage.rig.calibration import Calibrated, Calibration, Intrinsics, Refer
 from robostage.rig.urdf import WORLD, Robot
 
 _COVERAGE_CELLS = 8, 6
+_ROUGH = 0.0005  # of an image's width
 _DEPTH_INSTANTS = 5
 _WRONG_DEPTH = 0.05  # a RealSense is good to 2%
 
@@ -59,6 +60,15 @@ def result_of(job: Job, model: Model, scores: dict[str, Score]) -> Result:
         job.notes.append(
             f"too little was seen to hold any out, so the error is of the fit itself for {', '.join(fitted)}"
         )
+    if unsure := [name for name in names if not job.watches[name].was_seen_steady]:
+        job.notes.append(f"the background is too plain to show stabilisation or a loose mount for {', '.join(unsure)}")
+    if job.method != "scene" and np.median([scores[n].rms_px / max(cameras[n].size) for n in names]) > _ROUGH:
+        job.notes.append(
+            "the errors are large for a board. It may be bent, or its squares not square: measure it both ways"
+        )
+    job.notes += [
+        f"{name}: {why}, and was left out" for name in names for why in sorted(job.watches[name].source.skipped)
+    ]
     if lost := [name for name in names if name in job.footage.live_views and not cameras[name].live_view]:
         job.notes.append(f"the live view doesn't match the movie, and has no intrinsics, for {', '.join(lost)}")
     calibration = Calibration(

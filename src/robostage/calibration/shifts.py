@@ -53,7 +53,7 @@ class Background:
     def __init__(self, grey: Pixels, hidden_px: Floats | None = None) -> None:
         """`hidden_px` are spread over something that is known to move."""
         self._soft = patches.softened(grey)
-        self._even, mask = _evened(self._soft), np.full(grey.shape, 255, np.uint8)
+        mask = np.full(grey.shape, 255, np.uint8)
         if hidden_px is not None:
             grown_px = hidden_px + 1.2 * (hidden_px - hidden_px.mean(axis=0))
             cv2.fillConvexPoly(mask, cv2.convexHull(grown_px.astype(np.int32)), 0)
@@ -77,7 +77,9 @@ class Background:
             if self._spread(still.before_px[is_still]) > max(0.4 * self._spread(corners_px), _LEAST_CELLS):
                 return Shift(still.before_px[is_still], still.after_px[is_still])
             start = corners_px.astype(np.float32)
-            rough_px = cv2.calcOpticalFlowPyrLK(self._even, _evened(soft), start, None, winSize=(21, 21), maxLevel=3)[0]
+            rough_px = cv2.calcOpticalFlowPyrLK(
+                _evened(self._soft), _evened(soft), start, None, winSize=(21, 21), maxLevel=3
+            )[0]
             # What stands in front drags the coarse search off, so the corners that agree guide the rest.
             first = self._follow(soft, rough_px.astype(float))
             both = Shift(*(np.vstack(each) for each in zip(first, still, strict=True)))

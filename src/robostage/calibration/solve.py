@@ -91,6 +91,10 @@ def _lies_still(job: Job, standing: list[Watch]) -> bool:
     if job.board.place and job.rides(job.board.place.link):
         return False
     always_seen = any(sum(map(bool, watch.glimpses)) >= 0.8 * len(watch.glimpses) for watch in standing)
+    if always_seen:
+        job.each(
+            Watch.glance_often, sorted(standing, key=lambda watch: -sum(len(g.ids) for g in watch.glimpses if g))[:2]
+        )
     only_riders_see_it = job.arm_moves and not any(any(watch.glimpses) for watch in standing)
     return only_riders_see_it or (always_seen and not any(watch.saw_it_move for watch in standing))
 

@@ -25,7 +25,9 @@ _METHODS = {
 def headline(calibration: Calibration) -> str:
     count, total = len(calibration.cameras), len(calibration.cameras) + len(calibration.unplaced)
     frame = "Poses are in the frame of the arm's base."
-    if not calibration.anchored:
+    if not calibration.has_poses:
+        frame = "It has lenses, and no poses."
+    elif not calibration.anchored:
         frame = "It is unanchored: nothing ties it to the arm, so it gives no frames or keep-outs."
     return f"{count} of {total} cameras, {_METHODS.get(calibration.source, calibration.source)}. {frame}"
 

@@ -113,9 +113,9 @@ def _retrack(model: Model, views: Sequence[View]) -> Model:
         blurred = functools.cache(lambda times: patches.softened(views[source].grey, 0.7 * seat.step_px * times))
         for target in np.flatnonzero(wanted[sources == source].any(axis=0)).tolist():
             ids, other = np.flatnonzero(wanted[:, target] & (sources == source)), seats[target]
-            warps = axes[target, ids] @ np.linalg.pinv(axes[source, ids]) * seat.step_px
+            warps = axes[target, ids] @ np.linalg.pinv(np.nan_to_num(axes[source, ids])) * seat.step_px
             # For a much coarser view, the patch is blurred and widened to match.
-            finer = other.step_px / np.sqrt(np.median(abs(np.linalg.det(warps))) + 1e-6)
+            finer = other.step_px / np.sqrt(np.median(abs(np.linalg.det(np.nan_to_num(warps)))) + 1e-6)
             coarser = float(np.clip(2 ** (np.floor(2 * np.log2(finer)) / 2), 1, 8))
             own_axes, warps = coarser * seat.step_px * np.eye(2), coarser * warps
             found = patches.align(

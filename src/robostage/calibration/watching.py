@@ -16,6 +16,7 @@ from robostage.geometry.arrays import Floats, Ints, Pixels
 from robostage.rig.board import Board
 
 _GLANCES = 0.1, 0.3, 0.5, 0.7, 0.9
+_OFTEN = 40
 _WOBBLE_PX = 0.5
 _AS_NOISY_PX_S = 300.0  # a corner this fast is off by as much for its blur as for noise
 
@@ -45,6 +46,8 @@ class Watch:
     """Of the board, in those frames."""
     sample: Pixels
     """One of them, which shows the board if any does."""
+    was_seen_steady: bool
+    """Whether it has a background that could show otherwise."""
     spotted: dict[int, Spotted] = field(default_factory=dict)
     """By instant."""
 
@@ -52,6 +55,12 @@ class Watch:
     def saw_it_move(self) -> bool:
         seen = [each for each in self.glimpses if each]
         return any(moved_px(seen[0], each) > 0.004 * max(self.source.size_px) for each in seen[1:])
+
+    def glance_often(self) -> None:
+        """Five frames can miss a board that lies still for most of the time."""
+        self.glimpses += [
+            self.finder.find(frame.grey) for frame in self.source.glances(np.linspace(0, 1, _OFTEN).tolist())
+        ]
 
     def spot_in_view(self) -> None:
         """For a board that lies still."""
@@ -106,10 +115,9 @@ def glance_at(name: str, source: Source, board: Board, stands_still: bool) -> Wa
     if not frames:
         raise RefusedError("it has no frames")
     glimpses = [finder.find(frame.grey) for frame in frames]
-    if stands_still:
-        _check_steady(frames, glimpses, source.is_filmed)
+    is_steady = not stands_still or _check_steady(frames, glimpses, source.is_filmed)
     sample = max(zip(frames, glimpses, strict=True), key=lambda each: len(each[1].ids) if each[1] else 0)[0]
-    return Watch(name, source, finder, _median(frames), glimpses, sample.grey)
+    return Watch(name, source, finder, _median(frames), glimpses, sample.grey, is_steady)
 
 
 def _median(frames: list[Frame]) -> Pixels:
@@ -125,15 +133,18 @@ def _median(frames: list[Frame]) -> Pixels:
     return functools.reduce(lambda a, b: np.asarray(cv2.addWeighted(a, 0.5, b, 0.5, 0), np.uint8), middle)
 
 
-def _check_steady(frames: list[Frame], glimpses: list[Sighting | None], is_filmed: bool) -> None:
+def _check_steady(frames: list[Frame], glimpses: list[Sighting | None], is_filmed: bool) -> bool:
+    """False if that can't be told."""
     if len(frames) < 2:
-        return
+        return True
     first, *others = (shifts.shrunk(frame.grey) for frame in frames)
     scale = first.shape[1] / frames[0].grey.shape[1]
     background = shifts.Background(first, glimpses[0].pixels * scale if glimpses[0] else None)
-    if (most_px := max(background.shift_to(grey).length_px for grey in others)) > _WOBBLE_PX:
+    found = [background.shift_to(grey) for grey in others]
+    if (most_px := max(shift.length_px for shift in found)) > _WOBBLE_PX:
         cause = "its footage is electronically stabilised" if is_filmed else "its lens is stabilised"
         raise RefusedError(
             f"its whole picture shifts by up to {most_px / scale:.1f} px from one frame to another, so {cause}, "
             "or the camera moved. Turn stabilisation off, and fix the camera firmly"
         )
+    return any(shift.is_known for shift in found)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from robostage.calibration import exchange, loose, solve, summary, take_footage
-from robostage.calibration.report import write_report
+from robostage.calibration.report import check_report, write_report
 from robostage.cli import terminal
 from robostage.errors import RefusedError
 from robostage.rig.board import load_board
@@ -37,10 +37,11 @@ def calibrate(
         terminal.bad_usage("calibrate", "give a take, videos or folders of photos")
     take = Take(paths[0].absolute()) if len(paths) == 1 and Take(paths[0]).record_path.exists() else None
     pattern = load_board(board) if board else Rig.model_validate(take.record().rig).board if take else None
+    check_writable(out)
+    check_report(report := out.with_name(f"{out.stem}.report.html"))
+    footage = take_footage.open_take(take) if take else loose.open_loose(paths)
     if pattern is None:
         terminal.bad_usage("calibrate", "give the board's file with --board")
-    check_writable(out)
-    footage = take_footage.open_take(take) if take else loose.open_loose(paths)
     if lenses:
         exchange.give_lenses(footage, lenses)
     if live_views:
@@ -49,7 +50,7 @@ def calibrate(
         partial(take_footage.set_clocks, footage, take) if take else partial(loose.set_clocks_by_flash, footage)
     )
     result = solve.calibrate(footage, pattern, set_clocks, lambda step: json or print(f"{step}...", file=sys.stderr))
-    calibration, report = result.calibration, out.with_name(f"{out.stem}.report.html")
+    calibration = result.calibration
     previous = save_over(calibration, out)
     write_report(result, report)
     if json:

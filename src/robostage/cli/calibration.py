@@ -9,7 +9,7 @@ from robostage.rig.board import load_board
 from robostage.rig.calibration import check_fit, check_writable, read_calibration, save_over
 from robostage.rig.schema import Rig
 from robostage.takes import calibrations
-from robostage.takes.store import Store, recover
+from robostage.takes.catalogue import Selection, chosen_takes
 from robostage.takes.take import Take
 
 Paper = Literal["a4", "a3", "a2", "a1", "a0", "letter", "tabloid"]
@@ -75,11 +75,18 @@ def apply(
     """
     calibration, takes = read_calibration(file), _takes(paths, first, last)
     for take in takes:
-        recover(take)
         try:
             if (record := take.record()).status == "recording":
                 raise RefusedError("it is still being recorded")
             check_fit(calibration, Rig.model_validate(record.rig).all_cameras)
+            before = take.calibration()
+            if (
+                before.anchored
+                and not calibration.anchored
+                and any(c.measured and c.link_from_camera for c in before.cameras.values())
+            ):
+                fix = "Calibrate with it as --lenses, and apply that"
+                raise RefusedError(f"its poses are measured in the arm's frame, and {file} has none such. {fix}")
         except RefusedError as error:
             raise RefusedError(f"{take.path}: {error}. No take was changed") from error
     for take in takes:
@@ -93,19 +100,13 @@ def apply(
 
 
 def _takes(paths: tuple[Path, ...], first: int | None, last: int | None) -> list[Take]:
-    takes = [take for path in paths for take in Store(path).takes()]
-    if first is not None or last is not None:
-        numbers = [take.path.name.partition("-")[0] for take in takes]
-        takes = [
-            t
-            for t, n in zip(takes, numbers, strict=True)
-            if n.isdecimal() and (first or 0) <= int(n) <= (int(n) if last is None else last)
-        ]
-    if not takes:
+    chosen, problems = chosen_takes(paths, Selection(first=first, last=last))
+    if problems or not chosen:
         raise RefusedError(
-            "there is no such take. Give takes or their folder, and numbers that `robostage takes` lists"
+            "\n".join(problems)
+            or "there is no such take. Give takes or their folder, and numbers that `robostage takes` lists"
         )
-    return takes
+    return [Take(Path(take["path"])) for take in chosen]
 
 
 def _check(takes: list[Take], json: bool) -> tuple[int, list[Take]]:
@@ -163,6 +164,8 @@ def import_(source: Path, /, out: Path = Path("calibration.json"), anchored: boo
 
     check_writable(out)
     calibration = exchange.read_any(source)
+    if anchored and not calibration.has_poses:
+        raise RefusedError(f"{source} has only lenses, so there are no poses to anchor")
     save_over(calibration := calibration.model_copy(update={"anchored": anchored or calibration.anchored}), out)
     terminal.print_lines([summary.headline(calibration), f"wrote {out}"])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from robostage import extras
 from robostage.cli import terminal
 from robostage.cli.takes import print_takes
+from robostage.dataset.processing import process
 from robostage.errors import RefusedError
 from robostage.media.contact_sheet import write_contact_sheet
 from robostage.rig.loader import load_lab
@@ -41,6 +42,8 @@ def demo(
     if not load_lab(rig).rig.simulated:
         raise RefusedError(f"{rig} is a real rig, and the demo only runs on the twin")
     recorded = _record(takes, {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": "false"})
+    for take in recorded:
+        process(take)
     summaries = [take.summary() for take in recorded]
     sheet = recorded[-1].path / "derived" / "contact_sheet.png"
     if views := views_before_end(recorded[-1], _CARRYING_BEFORE_END_S):

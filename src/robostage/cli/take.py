@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from robostage.cli import terminal
 from robostage.cli.graph import connect
+from robostage.cli.takes import verdict_text
 from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.takes.take import Take
@@ -12,13 +13,24 @@ from robostage.takes.take import Take
 if TYPE_CHECKING:
     from robostage.nodes.client import Client
 
+_VERDICT_S = 2.0
 
-def start(task: str | None = None, operator: str | None = None, network: bool = False, json: bool = False) -> None:
+
+def start(
+    task: str | None = None,
+    operator: str | None = None,
+    object: str | None = None,  # noqa: A002
+    material: str | None = None,
+    network: bool = False,
+    json: bool = False,
+) -> None:
     """Start a take. Returns once every required topic is being recorded, the DSLRs roll and the flash is over.
 
     Args:
         task: What the operator is asked to do. It stays set for later takes.
         operator: Who is demonstrating. It stays set for later takes.
+        object: What is handled. It stays set too.
+        material: What that is made of. It stays set too.
         network: Look for the graph beyond this machine.
         json: Print JSON and nothing else.
     """
@@ -27,17 +39,19 @@ def start(task: str | None = None, operator: str | None = None, network: bool = 
         if client.take["state"] in ("starting", "recording"):  # the texts would go to that take
             raise RefusedError(f"{client.take['id'] or 'a take'} is still being recorded. Stop it first")
         try:
-            _report("recording", _ask(client, "start", task=task, operator=operator), json)
+            _report(
+                "recording", _ask(client, "start", task=task, operator=operator, object=object, material=material), json
+            )
         except KeyboardInterrupt:
             raise RefusedError("interrupted, but the take may still start. `robostage take discard` ends it") from None
 
 
 def stop(label: str | None = None, wait: bool = False, network: bool = False, json: bool = False) -> None:
-    """Stop the take. Returns once its bag is safely on the disk.
+    """Stop the take. Returns with its first verdict, once its bag is safely on the disk.
 
     Args:
         label: How the take went, such as success or failure.
-        wait: Also wait for the DSLRs' movies.
+        wait: Also wait for the DSLRs' movies, and for the whole verdict.
         network: Look for the graph beyond this machine.
         json: Print JSON and nothing else.
     """
@@ -45,11 +59,21 @@ def stop(label: str | None = None, wait: bool = False, network: bool = False, js
         from robostage.nodes.peers import Status
         from robostage.nodes.twin_session import wait_for_movies
 
-        dslrs = Status(client, topics.DSLR_STATUS)
+        dslrs, verdict = Status(client, topics.DSLR_STATUS), Status(client, topics.VERDICT)
         path = _ask(client, "stop", label=label)
         if wait:
+            from robostage.dataset.processing import process
+
             wait_for_movies(client, dslrs, path.name)
-        _report("saved", path, json)
+            process(Take(path))
+        else:
+            client.wait(lambda: verdict["id"] == path.name, _VERDICT_S)
+    summary = Take(path).summary()
+    if json:
+        terminal.print_json(summary)
+    else:
+        faults = [f"  {each['message']}" for each in summary["findings"] if each["severity"] != "note"]
+        terminal.print_lines([f"saved {path}", f"verdict: {verdict_text(summary) or 'still to come'}", *faults])
 
 
 def discard(take: Path | None = None, /, network: bool = False, json: bool = False) -> None:

@@ -32,6 +32,11 @@ def wxyz_from_pose(a_from_b: Floats) -> Floats:
     return np.asarray(quaternions.mat2quat(a_from_b[:3, :3]))
 
 
+def as_vectors(a_from_b: Floats) -> Floats:
+    """Of a stack of poses: each one's position, and its quaternion as x, y, z, w."""
+    return np.array([[*each[:3, 3], *np.roll(wxyz_from_pose(each), -1)] for each in a_from_b])
+
+
 def look_at(position_m: ArrayLike, target_m: ArrayLike, up: ArrayLike) -> Floats:
     """The pose of a camera with OpenCV axes: z toward the target, and y away from `up`."""
     forward = np.subtract(target_m, position_m, dtype=np.float64)

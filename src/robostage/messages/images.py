@@ -1,10 +1,12 @@
 """Images and camera info, to and from messages."""
 
+import dataclasses
 from typing import Any, cast
 
 import cv2
 import numpy as np
 from rosbags.image import message_to_cvimage
+from rosbags.image.image import to_cvtype
 
 from robostage.geometry.arrays import DepthMm, Pixels
 from robostage.geometry.lens import Lens
@@ -65,12 +67,23 @@ def lens_of(info: msg.CameraInfo) -> Lens:
     return Lens((info.width, info.height), np.reshape(info.k, (3, 3)), np.array(info.d), fisheye)
 
 
+def _packed(message: Any) -> Any:
+    """rosbags takes no notice of padding at the end of each row."""
+    if not hasattr(message, "step"):
+        return message
+    _, _, kind, channels = to_cvtype(message.encoding)
+    rows = message.data[: message.height * message.step].reshape(message.height, message.step)
+    return dataclasses.replace(
+        message, data=np.ascontiguousarray(rows[:, : message.width * channels * np.dtype(kind).itemsize])
+    )
+
+
 def rgb_of(message: msg.Image | msg.CompressedImage) -> Pixels:
-    return cast(Pixels, message_to_cvimage(cast(Any, message), "rgb8"))
+    return cast(Pixels, message_to_cvimage(_packed(message), "rgb8"))
 
 
 def depth_of(message: msg.Image) -> DepthMm:
-    return cast(DepthMm, message_to_cvimage(cast(Any, message)))
+    return cast(DepthMm, message_to_cvimage(_packed(message)))
 
 
 def grey_of(message: msg.CompressedImage, shrink: int) -> Pixels | None:

@@ -50,7 +50,7 @@ def serialise(message: Any) -> bytes:
     return bytes(typestore().serialize_cdr(message, message.__msgtype__))
 
 
-def deserialise(data: bytes, type_name: str) -> Any:
+def deserialise(data: bytes | memoryview, type_name: str) -> Any:
     return typestore().deserialize_cdr(data, type_name)
 
 

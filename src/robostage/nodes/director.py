@@ -14,7 +14,6 @@ from robostage.messages import topics
 from robostage.messages.health import Health, Level, health_by_node
 from robostage.nodes.awaiting import Awaiter
 from robostage.nodes.base import RigNode
-from robostage.nodes.drift_checks import DriftChecks
 from robostage.nodes.peers import Status
 from robostage.rig.pulses import MAX_PATTERN_S
 from robostage.sync import trains
@@ -46,8 +45,6 @@ class DirectorNode(RigNode):
         self._recorder = Status(self, topics.RECORDER_STATUS, self._on_recorder)
         self._dslrs = Status(self, topics.DSLR_STATUS, self.report)
         self._light = Status(self, topics.FLOODLIGHT_STATUS)
-        is_checkable = self.lab.measured and self.lab.measured.references and not self.lab.rig.board
-        self._drift = DriftChecks(self, self._dslrs) if is_checkable else None
         self._nodes: dict[str, Health] = {}
         self.subscribe(topics.DIAGNOSTICS, lambda message: self._nodes.update(health_by_node(message)))
         self._started_s = time.monotonic()
@@ -187,8 +184,6 @@ class DirectorNode(RigNode):
             self._last, self._was_open = Take(Path(path)), True
         elif self._was_open:
             self._was_open = False
-            if self._drift and self._last:
-                self._drift.add(self._last)
             self._clear_label()
 
     def _texts(self) -> dict[str, str]:
@@ -218,15 +213,9 @@ class DirectorNode(RigNode):
             return Health("the recorder has gone silent", Level.ERROR, values)
         if recorder.level == Level.ERROR:
             return Health(recorder.message, Level.ERROR, values)
-        doing = f"{state} {take_id}".strip()
-        if self._drift and self._drift.changed:
-            values["moved_cameras"] = " ".join(self._drift.changed)
-            return Health(f"{doing}. Not as calibrated: {', '.join(self._drift.changed)}", Level.WARN, values)
-        return Health(doing, values=values)
+        return Health(f"{state} {take_id}".strip(), values=values)
 
     def wind_down(self) -> bool:
-        if self._drift:
-            self._drift.close()
         return not self._awaiter.doing
 
 

@@ -76,6 +76,11 @@ class Calibrated(Intrinsics):
 
     @model_validator(mode="after")
     def _check_pose(self) -> Self:
+        if self.link == WORLD:
+            self.link_from_camera = self.link_from_camera or self.world_from_camera
+            self.world_from_camera = self.world_from_camera or self.link_from_camera
+            if self.world_from_camera != self.link_from_camera:
+                raise ValueError("world_from_camera and link_from_camera differ. Make them the same, or remove one")
         if (mount := self.mount) is not None:
             rotation = mount[:3, :3]
             is_turn = np.allclose(rotation.T @ rotation, np.eye(3), atol=1e-4) and np.linalg.det(rotation) > 0
@@ -119,9 +124,20 @@ class Calibration(Stored):
     def id(self) -> str:
         return xxhash.xxh3_128_hexdigest(self.model_dump_json().encode())
 
+    @property
+    def has_poses(self) -> bool:
+        return any(camera.link_from_camera for camera in self.cameras.values())
+
     def filled_from(self, other: "Calibration") -> "Calibration":
-        """With the other's cameras that it lacks. They keep their poses only if both are in the arm's frame."""
+        """With the other's cameras that it lacks. Poses of the two are mixed only if both are in the arm's frame."""
         lacking = {name: camera for name, camera in other.cameras.items() if name not in self.cameras}
+        if not self.has_poses:
+            placed = {
+                n: c.moved(other.cameras[n].mount, link=other.cameras[n].link)
+                for n, c in self.cameras.items()
+                if n in other.cameras
+            }
+            return self.model_copy(update={"cameras": lacking | self.cameras | placed, "anchored": other.anchored})
         if not (self.anchored and other.anchored):
             return self.model_copy(update={"cameras": {n: c.moved(None) for n, c in lacking.items()} | self.cameras})
         references = {name: each for name, each in other.references.items() if name in lacking} | self.references

@@ -39,8 +39,8 @@ class KeyedError(ValueError):
 class Document:
     """A file's values, with each scalar still text, so that a serial keeps its zeros and `no` stays a name."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, keep_case_under: str = "") -> None:
+        self.path, self._keep_case_under = path, keep_case_under
         self._lines: dict[Key, int] = {}
         self._values_left = MAX_VALUES
         try:
@@ -88,7 +88,8 @@ class Document:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for name_node, value_node in node.value:
-            name = name_node.value.lower() if isinstance(name_node, yaml.ScalarNode) else "?"
+            name = name_node.value if isinstance(name_node, yaml.ScalarNode) else "?"
+            name = name if key == (self._keep_case_under,) else name.lower()
             self._lines[(*key, name)] = name_node.start_mark.line + 1
             if name in own:
                 raise RefusedError(self.blame((*key, name), "this key is given twice. Keep one"))

@@ -6,6 +6,8 @@ import pydantic
 
 from robostage.stored import Stored
 
+UNMEASURED = "its timestamps alone"
+
 
 class Video(pydantic.BaseModel):
     path: str

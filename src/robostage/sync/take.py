@@ -21,12 +21,14 @@ from robostage.stored import read_stored
 from robostage.sync import audio, consensus, guided, live, loose, trains
 from robostage.sync.clocks import Shutter, Solution, View
 from robostage.sync.clues import Clues
-from robostage.sync.result import Alignment, LiveCamera, Video
+from robostage.sync.result import UNMEASURED, Alignment, LiveCamera, Video
+from robostage.takes.attached import read_attached
 from robostage.takes.store import recover
 from robostage.takes.take import Take
 
 _LEEWAY_S = 0.5
 _ONE_IN = 12
+_TOLD_UNCERTAINTY_S = 0.05
 USUAL_START_S = 0.5
 """From a take's start to its movies', for want of anything better."""
 _SOUND_AT_M = 0.0, 0.0, 0.3  # the arm's shoulder
@@ -38,7 +40,7 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
         raise RefusedError(f"{take.path} is still being recorded")
     rig, missing = Rig.model_validate(record.rig), take.summary()["missing_cameras"]
     cameras = [camera for camera in rig.live_cameras if camera.name not in missing]
-    videos = [Video(path=str(path), camera=name) for name in record.dslrs for path in take.movies(name)]
+    videos = [Video(path=str(path), camera=name) for name in take.movie_cameras(record) for path in take.movies(name)]
     with open_bag(take.bag) as bag:
         clues = Clues(bag, record)
         expected = clues.commanded or clues.noticed or _seen_by_a_movie(videos)
@@ -48,7 +50,7 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
         by_name = {camera.name: camera for camera in rig.dslrs}
 
         def movie_views() -> list[View]:
-            shutters = {number: _shutter(rig, by_name[videos[number].camera], shutter) for number in looks}
+            shutters = {number: _shutter(rig, by_name.get(videos[number].camera), shutter) for number in looks}
             return [
                 View(seen.sighting, seen.edges, (seen.offset_s, _LEEWAY_S), shutters[n]) for n, seen in looks.items()
             ]
@@ -97,10 +99,11 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
                 camera=camera.name,
                 latency_s=-clock.offset_s,
                 robot_uncertainty_s=solution.uncertainty_s(index, 0.0),
-                method=" and ".join(way for way, used in ways.items() if used) or "its timestamps alone",
+                method=" and ".join(way for way, used in ways.items() if used) or UNMEASURED,
                 readout_s=clock.readout_s,
             )
         )
+    _place_as_told(take, videos)
     audio.compare(alignment, distances_m(rig.dslrs), everyone=by_audio)
     waiting = [name for name in record.dslrs if name not in missing and not take.movies(name)]
     alignment.videos += [
@@ -109,12 +112,24 @@ def align_take(take: Take, shutter: Shutter, by_audio: bool = False) -> Alignmen
     return alignment
 
 
+def _place_as_told(take: Take, videos: list[Video]) -> None:
+    """Attached movies that show no flash, and whose start a person gave."""
+    attached = read_attached(take.path).cameras
+    for video in videos:
+        piece = attached.get(video.camera, {}).get(Path(video.path).name)
+        if piece and piece.start_s is not None and video.start_s is None:
+            video.start_s, video.robot_uncertainty_s = piece.start_s, _TOLD_UNCERTAINTY_S
+            video.problem, video.note = None, "its start is as it was given"
+
+
 def distances_m(cameras: Sequence[Camera]) -> dict[str, float]:
     placed = [camera for camera in cameras if camera.position_m and camera.link == WORLD]
     return {camera.name: float(np.linalg.norm(np.subtract(camera.position_m, _SOUND_AT_M))) for camera in placed}  # type: ignore[arg-type]
 
 
-def _shutter(rig: Rig, camera: Camera, given: Shutter) -> Shutter:
+def _shutter(rig: Rig, camera: Camera | None, given: Shutter) -> Shutter:
+    if camera is None:  # its movies were attached
+        return given
     numerator, _, denominator = rig.settings_of(camera)["shutterspeed"].partition("/")
     with contextlib.suppress(ValueError, ZeroDivisionError):
         return Shutter(given.readout_s, given.exposure_s or float(numerator) / float(denominator or 1))
@@ -123,6 +138,8 @@ def _shutter(rig: Rig, camera: Camera, given: Shutter) -> Shutter:
 
 def _look(videos: list[Video], expected: trains.Edges) -> dict[int, guided.Seen]:
     if not expected:
+        for video in videos:
+            video.problem = video.problem or "the take has no flash"
         return {}
     # A few movies time every edge for the live cameras, and the rest need only a few edges each.
     quickly = [number % _ONE_IN != 0 and len(videos) >= _ONE_IN / 2 for number in range(len(videos))]

@@ -28,6 +28,15 @@ def train_s(take_id: str, at_end: bool) -> list[float]:
     return pattern_s[:-1]
 
 
+def alternating(edges: Edges) -> list[tuple[float, bool]]:
+    """From the first rise on. A restarted node says `off` again, and several cameras tell of one edge."""
+    kept: list[tuple[float, bool]] = []
+    for edge in sorted(edges):
+        if edge[1] != (bool(kept) and kept[-1][1]):
+            kept.append(edge)
+    return kept
+
+
 def bursts(edges: Edges) -> list[range]:
     """The edges of each pulse or train."""
     starts = [n for n, (time_s, on) in enumerate(edges) if n == 0 or (on and time_s - edges[n - 1][0] > _BURST_GAP_S)]

@@ -20,6 +20,8 @@ class CameraDrift(pydantic.BaseModel):
     message: str = ""
     turn_deg: float | None = None
     zoom: float | None = None
+    midway: bool = False
+    """Whether it changed during the take, so that no one pose holds throughout."""
     corrected: Calibrated | None = None
     """As it was at the end of the take."""
     reference: Reference | None = None
@@ -38,12 +40,12 @@ class Drift(Stored):
 
     def findings(self) -> list[Finding]:
         return [
-            Finding(kind=f"camera_{each.state}", message=f"{name} {each.message}")
+            Finding(kind=f"camera_{each.state}", message=f"{name} {each.message}", camera=name)
             for name, each in self.changed.items()
         ]
 
     def applied_to(self, calibration: Calibration) -> Calibration:
-        """A camera that has surely changed, and could not be placed again, is left out."""
+        """A camera at another resolution is left out."""
         cameras, references, unplaced = (
             dict(calibration.cameras),
             dict(calibration.references),
@@ -52,7 +54,7 @@ class Drift(Stored):
         for name, each in self.changed.items():
             if each.corrected and each.reference:
                 cameras[name], references[name] = each.corrected, each.reference
-            elif each.state != "unrecognised":
+            elif each.state == "resized":
                 del cameras[name], references[name]
                 unplaced[name] = f"it {each.message}"
         return calibration.model_copy(update={"cameras": cameras, "references": references, "unplaced": unplaced})
@@ -86,6 +88,8 @@ def drift_path(take: Path) -> Path:
 
 def read_drift(take: Path) -> Drift | None:
     """None unless the take has been checked against its newest calibration."""
-    drift = read_stored(drift_path(take), Drift) if drift_path(take).exists() else None
-    newest = drift and newest_file(take)
-    return drift if drift and newest and drift.calibration == newest.name else None
+    try:
+        drift, newest = read_stored(drift_path(take), Drift), newest_file(take)
+    except (OSError, RefusedError):
+        return None  # a damaged one is made again
+    return drift if newest and drift.calibration == newest.name else None

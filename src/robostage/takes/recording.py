@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from rosbags.interfaces import Qos
 
@@ -38,9 +39,7 @@ def clock_offset_ns() -> int:
 class Recording:
     """The bag's times are the system time at the start plus monotonic time since, so they never step."""
 
-    def __init__(
-        self, store: Store, lab: Lab, task: str = "", operator: str = "", label: str = "", owed_bytes: int = 0
-    ) -> None:
+    def __init__(self, store: Store, lab: Lab, owed_bytes: int = 0, **texts: Any) -> None:
         """`owed_bytes` are those of earlier takes' movies that have yet to arrive."""
         self._rig = lab.rig
         self.start_offset_ns = self._offset_ns = clock_offset_ns()
@@ -53,22 +52,20 @@ class Recording:
         try:
             if problem := disk.shortage(lab.rig, store.path, owed_bytes):
                 raise RefusedError(problem)
-            self._open(store, lab, task, operator, label)
+            self._open(store, lab, texts)
         except OSError as error:
             raise RefusedError(f"can't open a take in {store.path}: {error.strerror}") from error
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._keep_writing, self._keep_syncing)]
         for thread in self._threads:
             thread.start()
 
-    def _open(self, store: Store, lab: Lab, task: str, operator: str, label: str) -> None:
+    def _open(self, store: Store, lab: Lab, texts: dict[str, Any]) -> None:
         start_ns, calibration = self._now_ns(), lab.calibration()
         self.take = store.new_take(start_ns)
         self.record = Record(
             id=self.take.path.name,
             start_ns=start_ns,
-            task=task,
-            operator=operator,
-            label=label,
+            **texts,
             joint_names=lab.robot.joint_names,
             live_cameras=[camera.name for camera in lab.rig.live_cameras],
             dslrs=[camera.name for camera in lab.rig.dslrs],
@@ -117,7 +114,9 @@ class Recording:
     def note(self, kind: str, message: str, ago_s: float = 0.0) -> None:
         if len(self.record.findings) < _MAX_FINDINGS:
             at_s = round(max(self.elapsed_s - ago_s, 0.0), 3)
-            self.record.findings.append(Finding(kind=kind, message=message, at_s=at_s))
+            self.record.findings.append(
+                Finding(kind=kind, message=message, at_s=at_s, severity="note" if kind == "clock_step" else "flawed")
+            )
             self._record_changed.set()
 
     def check(self) -> str | None:

@@ -8,7 +8,6 @@ from typing import IO
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.messages.bag_repair import UNREAD_NAME, repair_bag
 from robostage.stored import Finding
 from robostage.takes.take import Record, Take
 
@@ -25,7 +24,7 @@ class Store:
             raise RefusedError(f"{self.path} is not a folder")
         if Take(self.path).record_path.exists():
             return [Take(self.path)]
-        takes = [Take(path) for path in sorted(self.path.iterdir())]
+        takes = [Take(path) for path in sorted(self.path.iterdir(), key=str) if not path.name.startswith(".")]
         return [take for take in takes if take.record_path.exists() or _has_lost_its_record(take)]
 
     def recover(self) -> list[str]:
@@ -37,6 +36,9 @@ class Store:
             except (RefusedError, OSError) as error:
                 problems.append(str(error))
         return problems
+
+    def has_a_recorder(self) -> bool:
+        return files.is_locked(self.path / ".recorder.lock")
 
     def claim(self) -> IO[bytes]:
         """Become the folder's only recorder, for as long as the result is open."""
@@ -80,6 +82,8 @@ def recover(take: Take) -> None:
     with lock:
         record = take.record()
         if record.status == "recording":
+            from robostage.messages.bag_repair import UNREAD_NAME, repair_bag  # a listing seldom needs it
+
             end_ns, message = repair_bag(take.bag).end_ns, "the recorder died before this take was stopped"
             if (unread := take.bag / UNREAD_NAME).exists():
                 message += f". The bag was damaged, and its last {unread.stat().st_size:,} bytes are in {UNREAD_NAME}"

@@ -1,6 +1,7 @@
 """One take: a folder with take.json, labels.json, bag/, video/ and derived/."""
 
-import fcntl
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,14 +12,19 @@ from robostage.errors import RefusedError
 from robostage.rig.calibration import Calibration, read_calibration
 from robostage.stored import Finding, Stored, read_stored
 from robostage.takes import calibrations
+from robostage.takes.attached import read_attached
 from robostage.takes.ledger import Ledger, ledger_path
+from robostage.takes.verdicts import grade_of, read_verdict
 
 MAX_TEXT = 2000
 TEXTS = {
     "task": "What the operator is asked to do",
     "operator": "Who is demonstrating",
     "label": "How the take went, such as success or failure",
+    "object": "What is handled",
+    "material": "What that is made of",
 }
+_MOVIE_NAME = re.compile(r"[0-9]{3}\..*")
 Text = Annotated[str, pydantic.Field(max_length=MAX_TEXT)]
 
 
@@ -39,6 +45,10 @@ class Record(Stored):
     task: Text = ""
     operator: Text = ""
     label: Text = ""
+    object: Text = ""
+    material: Text = ""
+    imported: str = ""
+    """For a take that another tool recorded, a digest of its bag."""
     findings: list[Finding] = pydantic.Field(default_factory=list)
     clock_steps: list[ClockStep] = pydantic.Field(default_factory=list)
     joint_names: list[str]
@@ -53,6 +63,10 @@ class Labels(Stored):
     """labels.json: what was said about the take afterwards. It overrides take.json."""
 
     label: Text | None = None
+    task: Text | None = None
+    operator: Text | None = None
+    object: Text | None = None
+    material: Text | None = None
     discarded: bool = False
 
 
@@ -74,12 +88,7 @@ class Take:
         files.write_whole(self.record_path, record.model_dump_json(indent=1))
 
     def has_a_recorder(self) -> bool:
-        try:
-            with self.lock_path.open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return files.is_locked(self.lock_path)
 
     def labels(self) -> Labels:
         path = self.path / "labels.json"
@@ -92,7 +101,17 @@ class Take:
         files.write_whole(self.path / "labels.json", labels.model_dump_json(indent=1))
 
     def movies(self, camera: str) -> list[Path]:
-        return sorted((self.path / "video" / camera).glob("[0-9][0-9][0-9].*"))
+        return [self.path / "video" / camera / name for name in self._movie_names(camera)]
+
+    def _movie_names(self, camera: str) -> list[str]:
+        try:
+            return sorted(filter(_MOVIE_NAME.fullmatch, os.listdir(f"{self.path}/video/{camera}")))  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def movie_cameras(self, record: Record) -> list[str]:
+        """The rig's DSLRs, and any whose movies were attached later."""
+        return list(dict.fromkeys([*record.dslrs, *read_attached(self.path).cameras]))
 
     def ledger(self) -> Ledger | None:
         """Only a take with Canons has one."""
@@ -107,27 +126,30 @@ class Take:
 
     def summary(self) -> dict[str, Any]:
         """A row of `robostage takes`."""
-        record, labels = self.record(), self.labels()
-        ledger = self.ledger()
+        record, labels, ledger, verdict = self.record(), self.labels(), self.ledger(), read_verdict(self.path)
         findings = [*record.findings, *(ledger.findings() if ledger else [])]
         findings += drift.findings() if (drift := calibrations.read_drift(self.path)) else []
+        findings = [*(verdict.findings if verdict else []), *findings]
         missing = {*record.missing_cameras, *(ledger.missing if ledger else [])}
-        arrived = [c for c in record.dslrs if self.movies(c) and (ledger is None or ledger.cameras[c].arrived)]
+        arrived = [c for c in record.dslrs if self._movie_names(c) and (ledger is None or ledger.cameras[c].arrived)]
         missing -= set(arrived)
+        if unsaid := [name for name in sorted(missing) if all(each.kind != "camera_missing" for each in findings)]:
+            findings.append(Finding(kind="camera_missing", message=f"{', '.join(unsaid)}: it never joined the take"))
         if (awaited := set(record.dslrs) - missing - set(arrived)) and record.status != "recording":
             message = f"{len(awaited)} of {len(record.dslrs)} DSLR movies have not arrived"
-            findings.append(Finding(kind="movies_missing", message=message))
+            findings.append(Finding(kind="movies_missing", message=message, severity="note"))
         return {
             "id": record.id,
             "path": str(self.path),
             "status": "discarded" if labels.discarded else record.status,
+            "imported": record.imported,
+            "start_ns": record.start_ns,
             "duration_s": record.duration_s,
-            "verdict": None,
+            "verdict": verdict and grade_of(findings),
+            "verdict_complete": bool(verdict and verdict.complete and not awaited),
             "findings": [finding.model_dump() for finding in findings],
-            "task": record.task,
-            "operator": record.operator,
-            "label": record.label if labels.label is None else labels.label,
+            **{key: getattr(record, key) if (text := getattr(labels, key)) is None else text for key in TEXTS},
             "live_cameras": len(set(record.live_cameras) - missing),
-            "movies": len(arrived),
+            "movies": len(arrived) + len(read_attached(self.path).cameras),
             "missing_cameras": sorted(missing),
         }

@@ -18,11 +18,20 @@ from robostage.takes.take import Record, Take
 _LATEST_ARRIVAL_S = 1.0
 
 
+def without_steps(record: Record, stamps_s: Floats, arrivals_s: Floats) -> Floats:
+    """Header stamps, with the steps of the system clock taken out."""
+    if not record.clock_steps:
+        return stamps_s
+    steps_s, at_s = np.cumsum([0.0, *(s.step_s for s in record.clock_steps)]), [s.at_s for s in record.clock_steps]
+    # A step is noticed up to 0.1 s late, so near one the arrival says which side a stamp is from.
+    before, after = (stamps_s - steps_s[np.searchsorted(at_s, arrivals_s + margin_s)] for margin_s in (-0.2, 0.2))
+    return np.asarray(np.where(abs(before - arrivals_s) <= abs(after - arrivals_s), before, after))
+
+
 def read_timed(
     bag: Reader, record: Record, names: Sequence[str], from_s: float | None = None, to_s: float = math.inf
 ) -> Iterator[tuple[str, float, Any]]:
-    """Topic, stamp and message, in the order of arrival. Steps of the system clock are taken out of the stamps."""
-    steps_s = np.cumsum([0.0, *(step.step_s for step in record.clock_steps)]).tolist()
+    """Topic, stamp and message, in the order of arrival."""
     from_ns = None if from_s is None else record.start_ns + round(from_s * 1e9)
     for connection, time_ns, data in read_messages(bag, [c for c in bag.connections if c.topic in names], from_ns):
         if (arrived_s := (time_ns - record.start_ns) / 1e9) > to_s + _LATEST_ARRIVAL_S:
@@ -30,10 +39,8 @@ def read_timed(
         message = msg.deserialise(data, connection.msgtype)
         stamp_s = arrived_s
         if hasattr(message, "header"):
-            # A step is noticed up to 0.1 s late, so near one the arrival says which side a stamp is from.
-            passed = [sum(step.at_s < arrived_s + margin_s for step in record.clock_steps) for margin_s in (-0.2, 0.2)]
             raw_s = (msg.to_ns(message.header.stamp) - record.start_ns) / 1e9
-            stamp_s = min((raw_s - s for s in steps_s[passed[0] : passed[1] + 1]), key=lambda s: abs(s - arrived_s))
+            stamp_s = float(without_steps(record, np.array(raw_s), np.array(arrived_s)))
         if (from_s is None or from_s <= stamp_s) and stamp_s <= to_s:
             yield connection.topic, stamp_s, message
 

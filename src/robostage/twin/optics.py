@@ -9,11 +9,11 @@ import numpy as np
 
 from robostage.geometry.arrays import Pixels
 from robostage.geometry.lens import Lens, grid_px
+from robostage.media.reframing import centred, pixel_map
 from robostage.rig.cameras import Camera
 from robostage.twin.scene import own_random
 
 _LIVE_VIEW_ZOOM = 1.05
-_MAP_STEP_PX = 4
 
 
 def true_lens(camera: Camera, live_view: bool = False) -> Lens:
@@ -34,21 +34,12 @@ class Optics:
         """Each pixel is the mean of `samples` by `samples`."""
         self._size_px, self._fine = lens.size_px, lens.resized((lens.size_px[0] * samples, lens.size_px[1] * samples))
         rays = lens.rays(grid_px(lens.size_px, 9))
-        width, height = (
-            2 * math.ceil(half + 2) for half in abs(rays[:, :2] / rays[:, 2:]).max(0) * self._fine.focal_px
-        )
-        focal_px = self._fine.focal_px
-        self.canvas = Lens(
-            (width, height), np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
-        )
+        halves_px = abs(rays[:, :2] / rays[:, 2:]).max(axis=0) * self._fine.focal_px
+        self.canvas = centred((2 * math.ceil(halves_px[0] + 2), 2 * math.ceil(halves_px[1] + 2)), self._fine.focal_px)
 
     @functools.cached_property
     def _maps(self) -> tuple[cv2.typing.MatLike, cv2.typing.MatLike]:
-        step, (width, height) = _MAP_STEP_PX, self._fine.size_px
-        knots = [(np.arange(-1, math.ceil(side / step) + 1) + 0.5) * step - 0.5 for side in (width, height)]
-        coarse = self.canvas.project(self._fine.rays(np.stack(np.meshgrid(*knots), -1))).astype(np.float32)
-        fine = cv2.resize(coarse, None, fx=step, fy=step)[step : step + height, step : step + width]
-        return cv2.convertMaps(np.ascontiguousarray(fine), None, cv2.CV_16SC2)  # type: ignore[call-overload,no-any-return]
+        return cv2.convertMaps(pixel_map(self.canvas, self._fine), np.zeros(0), cv2.CV_16SC2)
 
     def image_of(self, canvas: Pixels) -> Pixels:
         bent = cv2.remap(canvas, *self._maps, cv2.INTER_LINEAR)

@@ -36,6 +36,35 @@ def moved(camera: Camera, old_from_new: Floats, **changes: object) -> Camera:
     return camera.model_copy(update={key: tuple(value.tolist()) for key, value in place.items()} | changes)
 
 
+class Messages(list[tuple[float, topics.Topic[Any], bytes]]):
+    def add(self, time_s: float, topic: topics.Topic[Any], message: object) -> None:
+        self.append((time_s, topic, msg.serialise(message)))
+
+
+def save_staged(take: Take, lab: Lab, messages: Messages, duration_s: float, **more: Any) -> None:
+    """Its bag, its calibration and take.json. It starts at time 0."""
+    rig, calibration, bag, flushed_s = lab.rig, lab.calibration(), BagWriter(take.bag), 0.0
+    messages.add(0.0, topics.ROBOT_DESCRIPTION, msg.String(lab.robot.xml))
+    for topic in dict.fromkeys(topic for _, topic, _ in messages):
+        bag.add_topic(topic.name, topic.type_name, [])
+    for time_s, topic, data in sorted(messages, key=lambda each: each[0]):
+        bag.write(topic.name, round(1e9 * time_s), data)
+        if time_s - flushed_s > 0.1:
+            flushed_s = time_s
+            bag.flush()
+    bag.flush()
+    bag.finish()
+    if lab.measured:
+        calibrations.add(take.path, calibration, as_recorded=True)
+    more |= {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]}
+    more |= {
+        "rig": rig.model_dump(mode="json"),
+        "calibration": calibration.brief(),
+        "joint_names": lab.robot.joint_names,
+    }
+    take.save(Record(id=take.path.name, status="complete", start_ns=0, duration_s=duration_s, **more))
+
+
 def stage_take(
     lab: Lab,
     folder: Path,
@@ -48,21 +77,7 @@ def stage_take(
     """The arm stays at each of `stops` for a second. Live cameras run at the rig's rate, and movies at `rate_hz`."""
     folder.mkdir(parents=True, exist_ok=True)
     take, rig, world, history = Store(folder).new_take(0), lab.rig, World(lab, seed), History()
-    end_s, calibration = STAY_S * len(stops), lab.calibration()
-    cameras: dict[str, Any] = {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]}
-    described: dict[str, Any] = {"rig": rig.model_dump(mode="json"), "calibration": calibration.brief(), **cameras}
-    take.save(
-        Record(
-            id=take.path.name,
-            status="complete",
-            start_ns=0,
-            duration_s=end_s,
-            joint_names=lab.robot.joint_names,
-            **described,
-        )
-    )
-    if lab.measured:
-        calibrations.add(take.path, calibration, as_recorded=True)
+    end_s = STAY_S * len(stops)
     for number, stop in enumerate(stops):
         for joint, value in zip(lab.robot.arm_joints, stop, strict=True):
             world.data.joint(joint.name).qpos = value
@@ -71,12 +86,7 @@ def stage_take(
     history.light_edges = [(-1.0, lit)]
 
     renderer = renderer or Renderer(lab, rig.all_cameras)
-    messages: list[tuple[float, topics.Topic[Any], bytes]] = []
-
-    def add(time_s: float, topic: topics.Topic[Any], message: object) -> None:
-        messages.append((time_s, topic, msg.serialise(message)))
-
-    add(0.0, topics.ROBOT_DESCRIPTION, msg.String(lab.robot.xml))
+    add = (messages := Messages()).add
     for time_s in np.arange(_JOINTS_PERIOD_S / 2, end_s, _JOINTS_PERIOD_S).tolist():
         joints = np.append(stops[int(time_s / STAY_S)], lab.robot.gripper.upper)
         add(time_s, topics.JOINT_STATES, motion.joint_state(round(time_s * 1e9), lab.robot.joint_names, joints))
@@ -94,11 +104,5 @@ def stage_take(
             add(time_s, names.jpeg, images.jpeg_image(header, sensor.expose(history, time_s)))
             add(time_s, names.depth, images.depth_image(header, renderer.last_depth(camera)))
             add(time_s, names.colour_info, images.camera_info(header, true_lens(camera)))
-    bag = BagWriter(take.bag)
-    for topic in dict.fromkeys(topic for _, topic, _ in messages):
-        bag.add_topic(topic.name, topic.type_name, [])
-    for time_s, topic, data in sorted(messages, key=lambda each: each[0]):
-        bag.write(topic.name, round(1e9 * time_s), data)
-    bag.flush()
-    bag.finish()
+    save_staged(take, lab, messages, end_s)
     return take

@@ -1,0 +1,1 @@
+"""Takes as data: verdicts, episodes on one clock, exports and imports."""

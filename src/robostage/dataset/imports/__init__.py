@@ -1,0 +1,1 @@
+"""Takes from what other tools recorded."""
