@@ -109,7 +109,7 @@ def test_the_take_commands(graph, out):
     assert "still being recorded" in on(graph, "take", "start", "--task", "stray").stderr
     assert take("label", "early") == ("000001", "recording", "early", "12: fold")
     assert take("stop", "--label", "failure", "--wait") == ("000001", "complete", "failure", "12: fold")
-    assert list_takes(out)[0]["movies"] == 2
+    assert (list_takes(out)[0]["movies"], list_takes(out)[0]["verdict_complete"]) == (2, True)
     assert take("label", "success") == ("000001", "complete", "success", "12: fold")
     assert take("start") == ("000002", "recording", "", "12: fold")
     assert take("discard") == ("000002", "discarded", "", "12: fold")

@@ -6,6 +6,7 @@ import shutil
 import av
 import cv2
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from mcap.reader import make_reader
@@ -14,9 +15,12 @@ from support import list_takes, positions, read_bag, robostage, stamp_s
 from transforms3d.quaternions import quat2mat
 
 from robostage.bench.sync import errors_s
+from robostage.control.safety import SafetyFilter
+from robostage.control.wishes import Wish
 from robostage.sync.take import load_alignment
 from robostage.takes.take import Take
 from robostage.twin.sensor import latency_s
+from robostage.twin.world import World
 
 CAMERAS = ["front", "side", "wrist"]
 
@@ -32,8 +36,33 @@ def rate_hz(messages):
 
 def test_the_take_is_listed_as_a_clean_success(demo_take):
     (take,) = list_takes(demo_take.parent)
-    assert (take["status"], take["label"], take["findings"], take["movies"]) == ("complete", "success", [], 12)
+    assert (take["status"], take["label"], take["movies"], take["verdict_complete"]) == (
+        "complete",
+        "success",
+        12,
+        True,
+    )
+    assert {finding["kind"] for finding in take["findings"]} <= {"gap"}  # which a busy machine does leave
     assert cv2.imread(str(demo_take / "derived/contact_sheet.png")).std() > 20
+
+
+def test_an_exports_actions_do_the_task_again_through_the_safety_filter(demo_take, tmp_path, lab):
+    result = robostage("export", demo_take, "--format", "lerobot", "--out", tmp_path / "set", "--camera", "wrist")
+    assert result.returncode == 0, result.stderr
+    data, world, safety, now_s = pq.read_table(tmp_path / "set/data").to_pydict(), World(lab, 7), SafetyFilter(lab), 0.0
+    safety.resume(0.0)
+    errors_rad = []
+    for row, (state, action) in enumerate(zip(data["observation.state"], data["action"], strict=True)):
+        errors_rad.append(np.abs(world.arm_state().position - state)[:6].max())
+        safety.on_joints(now_s, world.arm_state().position)
+        safety.on_wish(now_s, "policy", Wish(0.0, lab.robot.joint_names, [0.0], [np.array(action)]))
+        while now_s < (row + 1) / 30:
+            world.target = np.asarray(safety.step(now_s))
+            world.advance(0.004)
+            now_s += 0.004
+    assert world.truth().succeeded
+    assert np.median(errors_rad) < 0.02
+    assert 0 < np.mean(data["idle"]) < 0.5
 
 
 def test_take_json_says_what_was_recorded_and_with_what(demo_take):

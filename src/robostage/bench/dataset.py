@@ -24,7 +24,7 @@ from robostage.rig.loader import load_lab
 from robostage.takes.take import Take
 from robostage.twin.pick_place import TASK_TEXT
 
-_LIVE_TAKES, _MOCK_CLEAN, _ROUNDS = 3, 10, 2
+_LIVE_TAKES, _MOCK_CLEAN, _ROUNDS, _CLUSTER_TAKES = 3, 10, 2, 20
 _PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     "print(resource.getrusage(-1).ru_maxrss)"
@@ -41,8 +41,9 @@ def _run(*arguments: object, through: tuple[str, ...] = ()) -> str:
 
 
 def _copies(take: Take, folder: Path, count: int) -> Path:
+    locks = shutil.ignore_patterns(".lock")  # or the copies would share one
     for number in range(1, count + 1):
-        shutil.copytree(take.path, folder / f"{number:06}{take.path.name[6:]}", copy_function=os.link)
+        shutil.copytree(take.path, folder / f"{number:06}{take.path.name[6:]}", ignore=locks, copy_function=os.link)
     return folder
 
 
@@ -129,7 +130,7 @@ def _cluster(folder: Path, take: Take) -> Iterator[Row]:
     extras.require("cluster")
     import distributed
 
-    takes, times_s = _copies(take, folder, 24), []
+    takes, times_s = _copies(take, folder, _CLUSTER_TAKES), []
     for count in 1, 2:
         with distributed.LocalCluster(
             n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
@@ -144,11 +145,11 @@ def _cluster(folder: Path, take: Take) -> Iterator[Row]:
         "dataset.two_worker_speedup",
         times_s[0] / times_s[1],
         "x",
-        "`process` on 24 of the live twin's takes, on Dask workers of one thread",
+        f"`process` on {_CLUSTER_TAKES} of the live twin's takes, on Dask workers of one thread",
     )
     yield Row(
         "dataset.process_s",
-        times_s[0] / 24,
+        times_s[0] / _CLUSTER_TAKES,
         "s",
         "for one of those takes, with 3 live cameras and 12 movies, on one worker",
     )

@@ -148,7 +148,7 @@ def _rig(plan: TopicMap, converter: Converter, lab: Lab | None) -> tuple[Rig, Ca
             raise RefusedError(f"no image on {own.color} can be decoded")
         periods_s = np.diff(np.unique(converter.stamps_ns[name])) / 1e9
         usual_s = periods_s[periods_s < 1.4 * np.percentile(periods_s, 40)].mean() if len(periods_s) else 1.0
-        camera = {"name": name, "driver": "realsense" if own.depth else "webcam", "exposure_s": "auto"}
+        camera: dict[str, Any] = {"name": name, "driver": "realsense" if own.depth else "webcam", "exposure_s": "auto"}
         camera |= {"link": declared[name].link if name in declared else WORLD, "latency_s": own.latency_s}
         even_px = np.clip(np.add(converter.sizes_px[name], 1) // 2 * 2, 16, 4096).tolist()
         cameras.append(
