@@ -168,6 +168,28 @@ def test_names_paths_and_sound_are_left_out_unless_asked_for(takes, exported, tm
     assert len(list(tmp_path.glob("set/audio/dslr00/*.wav"))) == 2
 
 
+def test_a_damaged_frame_marks_its_rows_and_a_take_that_cannot_be_read_stops_no_other(tmp_path):
+    take, other = mock_take(tmp_path / "takes", 2.0, live=0), mock_take(tmp_path / "takes", live=0)
+    other.record_path.write_text("{")
+    with av.open(str(movie := take.movies("dslr00")[0])) as video:
+        packet = next(
+            packet for packet in video.demux(video=0) if packet.pts * packet.time_base > 3.1 and not packet.is_keyframe
+        )
+    with movie.open("r+b") as file:
+        file.seek(packet.pos)
+        file.write(bytes(packet.size))
+    result = export(tmp_path / "takes", tmp_path / "set")
+    assert (result.returncode, "are damaged" in result.stderr, "take.json is damaged" in result.stderr) == (
+        0,
+        True,
+        True,
+    )
+    data, start_s = pq.read_table(tmp_path / "set/data").to_pydict(), Episode(take.path).times_s[0]
+    assert 0 < sum(data["flawed"]) < 20
+    for row, (_, rgb) in enumerate(frames_of(*tmp_path.glob("set/videos/*/*/*.mp4"))):
+        assert read_marks(rgb)[0] == pytest.approx(start_s + row / 30 + data["offset_s.dslr00"][row], abs=0.015)
+
+
 def test_an_export_is_whole_or_absent_and_replaces_only_its_own(tmp_path):
     good, misfiled = (mock_take(tmp_path / "takes", defect=defect) for defect in ("", "movie_misfiled"))
     result, out = export(tmp_path / "takes", tmp_path / "set"), tmp_path / "set"

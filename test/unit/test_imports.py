@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -35,7 +36,15 @@ ENCODINGS = {
 }
 
 
-def write_bag(path, storage=StoragePlugin.MCAP, from_s=0.0, to_s=2.0, light=(), cameras=ENCODINGS):
+def write_bag(
+    path,
+    storage=StoragePlugin.MCAP,
+    from_s=0.0,
+    to_s=2.0,
+    light=(),
+    cameras=ENCODINGS,
+    change=lambda messages: messages,
+):
     messages = []
     for time_s in np.arange(from_s, to_s - 1e-6, 0.01):
         stamp_ns, (now, soon) = START_NS + round(1e9 * time_s), joints_at(np.array([time_s, time_s + 0.05]))[:, :3]
@@ -48,6 +57,7 @@ def write_bag(path, storage=StoragePlugin.MCAP, from_s=0.0, to_s=2.0, light=(), 
         messages += [(stamp_ns + 10**7, topic, encode(header, rgb)) for topic, encode in cameras.items()]
         depth = raw(header, np.full(SIZE[::-1], 1.234, np.float32), "32FC1", padding=4)
         messages.append((stamp_ns + 10**7, "/a/aligned_depth_to_color/image_raw", depth))
+    messages = list(change(messages))
     with Writer(path, version=9, storage_plugin=storage) as bag:
         kinds = {topic: message.__msgtype__ for _, topic, message in messages}
         connections = {
@@ -121,6 +131,53 @@ def test_loose_videos_join_their_bag_by_a_flash_or_as_told_or_else_are_dropped(t
     for camera in episode.cameras:
         rgb, offset_s = episode.frame(camera, 20)
         assert read_marks(rgb)[0] == pytest.approx(episode.times_s[20] + offset_s, abs=0.02)
+
+
+def test_late_and_silent_streams_neither_show_the_future_nor_hide_a_gap_and_a_shadow_is_no_flash(tmp_path):
+    def change(messages):
+        for time_ns, topic, message in messages:
+            time_s, is_finger = (time_ns - START_NS) / 1e9, getattr(message, "name", None) == ["finger"]
+            is_silent = topic == "/joint_states" and not is_finger and 3 < time_s < 3.5
+            if not is_silent and (time_s > 1 or "trajectory" not in topic):
+                yield time_ns + is_finger * 200_000_000, topic, message
+
+    bag = write_bag(
+        tmp_path / "bag", to_s=4, light=[(2, True)], cameras=dict(list(ENCODINGS.items())[:1]), change=change
+    )
+    episode = Episode(imported(bag, "--out", tmp_path / "takes")["imported"][0]["take"])
+    times_s, arm = episode.times_s + episode.summary["start_ns"] / 1e9 - START_NS / 1e9, episode.position[:, :2]
+    assert (times_s[0] < 1.1, times_s[-1] > 3.8) == (True, True)
+    assert np.allclose(arm[~episode.flawed], joints_at(times_s)[~episode.flawed, 1::-1], atol=0.007)
+    assert np.array_equal(episode.flawed, (times_s <= 1.01) | ((times_s > 3 - 1 / 30) & (times_s <= 3.5)))
+    (tmp_path / "map.yaml").write_text("command: none")
+    assert "by another map" in imported(bag, "--out", tmp_path / "takes", "--map", tmp_path / "map.yaml")["problems"][0]
+
+
+@pytest.mark.parametrize(("suffix", "degrees"), [(".mkv", 0), (".mts", 0), (".mov", 90), (".mp4", 180)])
+def test_other_containers_attach_and_a_turned_camera_is_stood_upright(tmp_path, suffix, degrees):
+    take = mock_take(tmp_path / "takes", movies=0)
+    film, times_s = (
+        Film("card", SIZE, light_of(take.path.name, take.record().duration_s, 3.5), readout_s=0),
+        np.arange(270) / 30,
+    )
+    for name in "a", "b":
+        with av.open(str(tmp_path / f"{name}{suffix}"), "w", "mpegts" if suffix == ".mts" else None) as video:
+            stream = video.add_stream("libx264", rate=30, options={"g": "15", "crf": "18"})
+            stream.width, stream.height = SIZE[:: -1 if degrees == 90 else 1]
+            if degrees:
+                stream.set_display_rotation(degrees)
+            for rgb in film.frames(times_s + 0.001 * (name == "b")):
+                video.mux(
+                    stream.encode(av.VideoFrame.from_ndarray(np.rot90(rgb, -degrees // 90).copy(), format="rgb24"))
+                )
+            video.mux(stream.encode())
+    assert imported(tmp_path / f"a{suffix}", "--out", take.path)["attached"]
+    assert (
+        "so this is another's"
+        in imported(tmp_path / f"b{suffix}", "--out", take.path, "--camera", "a")["unmatched"][0]["problem"]
+    )
+    rgb, offset_s = (episode := Episode(take.path)).frame("a", 5)
+    assert read_marks(rgb)[0] - 3.5 == pytest.approx(episode.times_s[5] + offset_s, abs=0.017)
 
 
 def test_a_bad_bag_or_map_is_named_and_leaves_nothing(tmp_path):

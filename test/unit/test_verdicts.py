@@ -57,7 +57,7 @@ def test_processing_is_incremental_goes_on_past_bad_takes_and_is_the_same_on_a_c
         ("good", True),
         ("unusable", True),
         ("flawed", True),
-        ("good", False),
+        ("flawed", True),
     ]
     assert (result.returncode, rows[0]["findings"], rows[1]["findings"][0]["kind"]) == (1, [], "bag_damaged")
     assert "000009-20270101-000000/take.json is damaged" in result.stderr
@@ -70,7 +70,7 @@ def test_processing_is_incremental_goes_on_past_bad_takes_and_is_the_same_on_a_c
 
     shutil.move(tmp_path / "held", late.path / "video")
     assert [is_current(take) for take in (good, torn, late)] == [True, True, False]
-    assert (process(good), process(late), late.summary()["verdict_complete"]) == (False, True, True)
+    assert (process(good), process(late), late.summary()["verdict"]) == (False, True, "good")
     (good.path / "derived" / "index.npz").write_bytes(b"torn")
     assert len(Episode(good.path)) > 20
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import cv2
 import numpy as np
 import yaml
 from pydantic import BaseModel, Field, FiniteFloat
@@ -11,7 +10,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from robostage import files
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
-from robostage.geometry.lens import Lens, grid_px, nearest_lens
+from robostage.geometry.lens import Lens, from_opencv
 from robostage.messages import images
 from robostage.messages import types as msg
 from robostage.rig.calibration import Calibrated, Calibration, Intrinsics
@@ -83,17 +82,7 @@ def _read_lens(path: Path) -> Lens:
     values, fisheye = np.array(info.distortion_coefficients.data), info.distortion_model == "equidistant"
     if len(k := info.camera_matrix.data) != 9 or min(k[0], k[4]) <= 0 or k[1] or k[3] or k[6:] != [0, 0, 1]:
         raise RefusedError(document.blame(("camera_matrix", "data"), "write [fx, 0, cx, 0, fy, cy, 0, 0, 1]"))
-    if values[4 if fisheye else 8 :].any():
-        raise RefusedError(document.blame(("distortion_coefficients", "data"), "there are too many for its model"))
-    values = np.append(values, np.zeros(8))
-    lens = Lens((info.image_width, info.image_height), np.reshape(k, (3, 3)), values[: 4 if fisheye else 5], fisheye)
-    if not values[5:].any():
-        return lens
-    points = np.column_stack([(1.5 * (grid_px(lens.size_px, 40) - lens.matrix[:2, 2])) / k[0], np.ones(40**2)])
-    pixels = (
-        cv2.projectPoints(points, np.zeros(3), np.zeros(3), lens.matrix, values[:8])[0].reshape(-1, 2).astype(float)
-    )
     try:
-        return nearest_lens(lens, points[lens.shows(pixels)], pixels[lens.shows(pixels)])
+        return from_opencv((info.image_width, info.image_height), np.reshape(k, (3, 3)), values, fisheye)
     except RefusedError as error:
         raise RefusedError(f"{path}: {error}") from error

@@ -1,5 +1,6 @@
 """robostage export"""
 
+import shutil
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from robostage.cli import terminal
 from robostage.cli.process import bring_up_to_date
 from robostage.dataset.exports import destination
-from robostage.dataset.exports.options import Options, Tell
+from robostage.dataset.exports.options import Options, Tell, each_that_can
 from robostage.errors import RefusedError
 from robostage.jobs import threads
 from robostage.takes import catalogue
@@ -76,10 +77,11 @@ def _choose(
     failed = bring_up_to_date(
         [take for take in chosen if not selection.passes_over(take | {"verdict": None})], workers, cluster
     )
-    if problems := [*problems, *(f"{path}: {why}" for path, why in failed.items())]:
-        raise RefusedError("\n".join([*problems, "Nothing was exported. Mend those takes, or discard or move them"]))
     chosen, _ = catalogue.chosen_takes([folder], selection)
-    left_out = {take["path"]: why for take in chosen if (why := selection.passes_over(take))}
+    left_out = {
+        take["path"]: why for take in chosen if (why := failed.get(take["path"]) or selection.passes_over(take))
+    }
+    left_out |= {problem.partition("/take.json")[0].partition("/labels.json")[0]: problem for problem in problems}
     return [take["path"] for take in chosen if take["path"] not in left_out], left_out
 
 
@@ -92,17 +94,26 @@ def _write(
         return lerobot.write(paths, folder, options, tell)
     from robostage.dataset.exports import mosaic, radiance
 
-    rows, cameras = 0, dict[str, None]()
-    for number, path in enumerate(paths, 1):
+    def write(path: str) -> tuple[int, list[str]]:
         if form == "mosaic":
             episode, names = mosaic.write(path, folder, options, tell)
-        else:
-            (own := folder if is_one_take else folder / Path(path).name).mkdir(exist_ok=True)
+            return len(episode), names
+        (own := folder if is_one_take else folder / Path(path).name).mkdir(exist_ok=True)
+        try:
             scene = getattr(radiance, form)(path, own, options, tell)
-            episode, names = scene.episode, list(scene.poses)
-        rows, cameras = rows + len(episode), cameras | dict.fromkeys(names)
-        tell(f"{number}/{len(paths)} exported {Path(path).name}")
-    return {"takes": paths, "rows": rows, "cameras": list(cameras)}
+        except RefusedError:
+            shutil.rmtree(own)
+            raise
+        return len(scene.episode), list(scene.poses)
+
+    takes, rows, cameras = [], 0, dict[str, None]()
+    for path, (count, names) in each_that_can(write, paths, tell):
+        takes.append(path)
+        rows, cameras = rows + count, cameras | dict.fromkeys(names)
+        tell(f"{len(takes)}/{len(paths)} exported {Path(path).name}")
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
+    return {"takes": takes, "rows": rows, "cameras": list(cameras)}
 
 
 def main(arguments: list[str]) -> None:

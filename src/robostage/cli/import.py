@@ -65,6 +65,10 @@ def import_(
         if start_s is not None and not is_given:
             raise RefusedError("--start-s is for one take. Give one bag, or a take as --out")
         _attach(videos, takes, is_given, start_s, result)
+    else:
+        result["unmatched"] += [
+            {"source": str(p), "camera": n, "problem": "its bag was not imported"} for p, n in videos.items()
+        ]
     if json:
         terminal.print_json(result)
     else:
@@ -129,10 +133,17 @@ def _import_bags(
         except RefusedError as error:
             result["problems"].append(str(error))
     with store.claim():
-        known = {take["imported"]: Take(Path(take["path"])) for take in catalogue.summaries_of(store)[0]}
+        listed = [take for take in catalogue.summaries_of(store)[0] if take["status"] != "discarded"]
+        known = {take["imported"].partition(" ")[0]: Take(Path(take["path"])) for take in listed}
         for path, (_, digest) in sorted(identities.items(), key=lambda each: each[1]):
             try:
-                if not (already := digest in known):
+                if (already := digest in known) and known[digest].record().imported != bags.mark_of(
+                    digest, map_path, lab
+                ):
+                    raise RefusedError(
+                        f"it is {known[digest].path} already, by another map or rig. Discard or delete that first"
+                    )
+                if not already:
                     known[digest], unused = bags.import_bag(path, store, map_path, lab, texts)
                     print(
                         terminal.plain(f"imported {path}" + f", without {', '.join(unused)}" * bool(unused)),
@@ -159,14 +170,14 @@ def _attach(
     def attach_one(paths: list[Path]) -> tuple[list[tuple[Take, bool]], list[str]]:
         camera, done = videos[paths[0]], []
         try:
-            recording = cards.open_recording(paths)
+            recording, damage = cards.open_recording(paths)
             if is_given:
-                return [(takes[0], attaching.attach(takes[0], camera, recording, start_s=start_s))], []
+                return [(takes[0], attaching.attach(takes[0], camera, recording, start_s=start_s))], damage
             print(terminal.plain(f"reading {paths[0]}"), file=sys.stderr)
             matches, problems = attaching.match(recording, cards.edges_in(recording), codes)
             for match in matches:
-                done.append((match.code.take, attaching.attach_match(match, camera, recording)))
-            return done, problems or ["it shows no take's flash"] * (not matches)
+                done.append((match.code.take, attaching.attach(match.code.take, camera, recording, match.start_s)))
+            return done, damage + (problems or ["it shows no take's flash"] * (not matches))
         except RefusedError as error:
             return done, [str(error)]
 

@@ -19,16 +19,12 @@ from robostage.takes.take import Take
 _MOST_LISTED = 30
 
 
-def _lacks_twin_movies(take: Take) -> bool:
-    return any(not card.with_suffix(".developed").exists() for card in take.path.glob("twin/[0-9][0-9][0-9].json"))
-
-
 def _process(path: str, again: bool) -> bool:
     take = Take(Path(path))
     if not take.record_path.exists():
         raise RefusedError("this worker can't see it. Each must have the takes at the same path")
     # While a graph records into the folder, it draws the twin's movies itself.
-    if _lacks_twin_movies(take) and (lock := files.try_lock(take.path / "twin" / ".drawing")):
+    if take.lacks_twin_movies() and (lock := files.try_lock(take.path / "twin" / ".drawing")):
         from robostage.twin import dslr
 
         with lock:
@@ -43,7 +39,7 @@ def bring_up_to_date(
 ) -> dict[str, str]:
     """Shows its progress. Returns what went wrong, by each take's path."""
     closed = [Take(Path(take["path"])) for take in takes if take["status"] != "recording"]
-    paths = [str(take.path) for take in closed if again or not processing.is_current(take) or _lacks_twin_movies(take)]
+    paths = [str(take.path) for take in closed if again or not processing.is_current(take) or take.lacks_twin_movies()]
     problems, start_s = {}, time.monotonic()
     for done, (path, result) in enumerate(pool.each(partial(_process, again=again), paths, workers, cluster), 1):
         if isinstance(result, RefusedError):

@@ -93,7 +93,10 @@ def print_takes(summaries: list[Summary]) -> None:
         "views": [f"{take['live_cameras']} + {take['movies']}" for take in summaries],
         **{key: [take[key] for take in summaries] for key in ("label", "task", "object", "material")},
         "findings": [
-            "; ".join([f["message"] for f in take["findings"] if f["severity"] != "note"][:3]) for take in summaries
+            "; ".join(
+                [f["message"] for f in take["findings"] if f["severity"] != "note" or f["kind"] == "movies_missing"][:3]
+            )
+            for take in summaries
         ],
     }
     terminal.print_table(list(columns), zip(*columns.values(), strict=True), drop_empty=True)

@@ -19,6 +19,7 @@ _BLACK_LEVEL, _CLIPPED_SHARE, _BLUR_PX = 24, 0.4, 2.2
 _LEAST_BLUR_S, _LEAST_FROZEN_S = 0.8, 0.25
 _STILL_LEVELS, _MOVED_LEVELS, _MOVED_RAD = 3.0, 12.0, 0.1
 _LAG_RAD, _LAG_S, _LEAST_LAG_S = 0.05, 0.15, 0.1
+_FOREIGN_LAG_S = 0.5
 _LOST_S = 0.15
 _SAFETY = {
     "stop": "the arm was stopped",
@@ -71,21 +72,37 @@ def _usual_gap_s(times_s: Floats) -> float:
     return max(_LEAST_GAP_S, _GAP_PERIODS * float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0.0)
 
 
-def of_arm(index: Index, names: list[str], span: Span, is_streamed: bool) -> Iterator[Finding]:
-    """`is_streamed` says that commands come at a steady rate, and that the arm should be on them."""
+def of_arm(index: Index, names: list[str], span: Span, is_foreign: bool) -> Iterator[Finding]:
+    """A foreign arm may be slower to follow, and be sent goals now and then, or nothing while it rests."""
     joints, commands = index["joints"], index["command"]
-    times_s = joints[np.isfinite(joints[:, 1 : 1 + len(names)]).all(axis=1), 0]
-    yield from found("gap", "no joint states came", _gaps(times_s, span, _usual_gap_s(times_s)), span)
-    if is_streamed and len(commands):
-        yield from found("gap", "no commands came", _gaps(commands[:, 0], span, _usual_gap_s(commands[:, 0])), span)
-        # A gripper stops short of its command whenever it holds something.
-        arm = [1 + n for n, name in enumerate(names) if "gripper" not in name.lower() and "finger" not in name.lower()]
-        behind_rad = np.full((len(joints), len(arm)), np.inf)
-        for delay_s in np.linspace(0, _LAG_S, 7):
-            sent = commands[(np.searchsorted(commands[:, 0], joints[:, 0] - delay_s) - 1).clip(0)]
-            behind_rad = np.minimum(behind_rad, abs(sent[:, arm] - joints[:, arm]))
-        lags = runs(joints[:, 0], behind_rad.max(axis=1, initial=0) > _LAG_RAD, span[1], _LEAST_LAG_S)
-        yield from found("lag", "the arm lagged its commands", lags, span)
+    joints = joints[np.isfinite(joints[:, 1 : 1 + len(names)]).all(axis=1)]
+    yield from found("gap", "no joint states came", _gaps(joints[:, 0], span, _usual_gap_s(joints[:, 0])), span)
+    if len(commands) < 2 or not len(joints) or (is_foreign and np.median(np.diff(commands[:, 0])) > _LEAST_GAP_S):
+        return
+    # A gripper stops short of its command whenever it holds something.
+    arm = [1 + n for n, name in enumerate(names) if "gripper" not in name.lower() and "finger" not in name.lower()]
+
+    def moves(from_s: float, to_s: float) -> bool:
+        during = joints[(joints[:, 0] > from_s + _FOREIGN_LAG_S) & (joints[:, 0] < to_s)][:, arm]
+        return bool(during.size and np.ptp(during, axis=0).max() > _LAG_RAD)
+
+    gaps = [gap for gap in _gaps(commands[:, 0], span, _usual_gap_s(commands[:, 0])) if not is_foreign or moves(*gap)]
+    yield from found("gap", "no commands came", gaps, span)
+    behind_rad = np.full((len(joints), len(arm)), np.inf)
+    for delay_s in np.arange(0, 0.001 + (_FOREIGN_LAG_S if is_foreign else _LAG_S), 0.025):
+        sent = commands[(np.searchsorted(commands[:, 0], joints[:, 0] - delay_s) - 1).clip(0)]
+        behind_rad = np.minimum(behind_rad, abs(sent[:, arm] - joints[:, arm]))
+    is_behind = (behind_rad.max(axis=1, initial=0) > _LAG_RAD) & (joints[:, 0] > commands[0, 0] + _LAG_S)
+    yield from found("lag", "the arm lagged its commands", runs(joints[:, 0], is_behind, span[1], _LEAST_LAG_S), span)
+
+
+def of_depth(name: str, times_s: Floats, colour: Track, span: Span) -> Iterator[Finding]:
+    """Where its colour went on. It marks no rows, since most who use them want no depth."""
+    gaps = _gaps(times_s, span, _usual_gap_s(times_s)) if len(times_s) else []
+    alone = [(a, b) for a, b in gaps if ((colour.times_s > a) & (colour.times_s < b)).sum() > _GAP_PERIODS]
+    return (
+        each.model_copy(update={"until_s": None}) for each in found("gap", f"{name} sent no depth", alone, span, name)
+    )
 
 
 def of_operator(index: Index, span: Span) -> Iterator[Finding]:

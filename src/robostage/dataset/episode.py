@@ -1,5 +1,6 @@
 """A take as rows on one clock, at any rate, with no ROS."""
 
+import contextlib
 import functools
 import math
 import os
@@ -42,7 +43,7 @@ ACTIONS: dict[Action, str] = {
 SOUND_RATE_HZ = 48_000
 MAX_RATE_HZ, MAX_ROWS = 1000, 10_000_000
 _IDLE_RAD, _IDLE_GRIP, _IDLE_S = 0.004, 0.0005, 0.25
-_WISH_LASTS_S = 0.1
+_WISH_LASTS_S, _STALE_S, _EARLY_S = 0.1, 0.25, 1e-6
 
 
 class Frame(NamedTuple):
@@ -136,15 +137,17 @@ class Episode:
         return self.__dict__ | {"_opened": {}}
 
     def _held(self, table: str, at_s: Floats, first: int = 0, width: int | None = None) -> Floats:
-        """NaN where the take has no such values."""
-        width = width or len(self.joint_names)
-        rows = self._index[table]
-        rows = rows[np.isfinite(rows[:, 1 + first : 1 + first + width]).all(axis=1)] if len(rows) else rows
-        return (
-            rows[_latest(rows[:, 0], at_s), 1 + first : 1 + first + width]
-            if len(rows)
-            else np.full((len(at_s), width), np.nan)
+        """NaN before its first value. A measurement is NaN too once it is far older than the joint positions."""
+        width, rows = width or len(self.joint_names), self._index[table]
+        values = rows[:, 1 + first : 1 + first + width]
+        if not (is_whole := np.isfinite(values).all(axis=1)).any():
+            return np.full((len(at_s), width), np.nan)
+        times_s, values, joints_s = rows[is_whole, 0], values[is_whole], self._index["joints"][:, 0]
+        age_s = at_s - times_s[numbers := _latest(times_s, at_s)]
+        is_stale = (age_s - (at_s - joints_s[_latest(joints_s, at_s)]) > _STALE_S) & (
+            table != "command" and (table, first) != ("joints", 0)
         )
+        return np.where((is_stale | (age_s < -_EARLY_S))[:, None], np.nan, values[numbers])
 
     @functools.cached_property
     def position(self) -> Floats:
@@ -166,7 +169,7 @@ class Episode:
     def tool_pose(self) -> Floats:
         """Position, and a quaternion as x, y, z, w, whose sign never jumps."""
         values = self._held("tool", self.times_s, width=7)
-        if np.isnan(values).all() and (robot := self._index.robot):
+        if np.isnan(values).any() and (robot := self._index.robot):
             values = poses.as_vectors(world_from_links(robot, self.position)[TOOL])
         flips = (
             np.append(values[0, 3:][np.abs(values[0, 3:]).argmax()], (values[1:, 3:] * values[:-1, 3:]).sum(axis=1)) < 0
@@ -182,6 +185,7 @@ class Episode:
         if not len(self._index["command"]):
             raise RefusedError(f"{self.take.path} holds no commands. Ask for the action next_state")
         action = self._held("command", next_s)
+        action = np.where(np.isnan(action), self.position, action)  # until the first, it is to stay where it is
         if self._action == "wish" and len(wishes := self._index["wish"]):
             wish = wishes[_latest(wishes[:, 0], next_s)]
             is_live = (abs(next_s - wish[:, 0]) < _WISH_LASTS_S) & (wish[:, 0] <= next_s)
@@ -195,7 +199,7 @@ class Episode:
         moving = np.zeros(len(self), bool)
         for table in "joints", "command":
             near = [self._held(table, self.times_s + shift_s) for shift_s in np.linspace(-_IDLE_S, _IDLE_S, 5)]
-            moving |= (np.ptp(near, axis=0) > least).any(axis=1)
+            moving |= (np.fmax.reduce(near) - np.fmin.reduce(near) > least).any(axis=1)
         return ~moving
 
     @functools.cached_property
@@ -230,9 +234,15 @@ class Episode:
         numbers = self._numbers(times_s, self.times_s)
         return np.where(numbers < 0, np.nan, times_s[numbers] - self.times_s)
 
+    def _turns(self, camera: str) -> int:
+        """A movie is stood upright as it asks, unless a calibration describes it as it is stored."""
+        movies = self._track(camera).movies
+        return movies[0].turns if movies and camera not in self.calibration.cameras else 0
+
     def size_px(self, camera: str) -> tuple[int, int]:
         if movies := self._track(camera).movies:
-            return movies[0].size_px
+            width, height = movies[0].size_px
+            return (height, width) if self._turns(camera) % 2 else (width, height)
         width, height = self._index[f"size/{camera}"][0, 1:]
         return int(width), int(height)
 
@@ -274,7 +284,12 @@ class Episode:
     def _picture(self, camera: str, reader: Reader, number: int) -> av.VideoFrame:
         if number < 0:
             return av.VideoFrame.from_ndarray(np.zeros((*self.size_px(camera)[::-1], 3), np.uint8), format="rgb24")
-        return reader.frame(number)
+        frame = reader.frame(number)
+        if turns := self._turns(camera):
+            return av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns), np.uint8), format="rgb24"
+            )
+        return frame
 
     def frame(self, camera: str, row: int, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Frame:
         """RGB."""
@@ -285,15 +300,22 @@ class Episode:
         offset_s = float(track.times_s[number] - self.times_s[row]) if number >= 0 else math.nan
         return Frame(reframer.rgb(self._picture(camera, reader, number)), offset_s)
 
-    def pictures(self, camera: str) -> Iterator[av.VideoFrame]:
-        """Each row's frame as it was decoded. Several of these may run in threads."""
-        reader = Reader(self.take, camera, track := self._track(camera))
-        try:
-            yield from (
-                self._picture(camera, reader, number) for number in self._numbers(track.times_s, self.times_s).tolist()
-            )
-        finally:
-            reader.close()
+    def pictures(self, camera: str, held: dict[int, float] | None = None) -> Iterator[av.VideoFrame]:
+        """Each row's frame as it was decoded. Several of these may run in threads.
+
+        Given `held`, a damaged frame's row repeats the frame before, and is entered there with that one's offset.
+        """
+        track = self._track(camera)
+        with contextlib.closing(Reader(self.take, camera, track)) as reader:
+            frame, frame_s = self._picture(camera, reader, -1), math.nan
+            for row, number in enumerate(self._numbers(track.times_s, self.times_s).tolist()):
+                try:
+                    frame, frame_s = self._picture(camera, reader, number), track.times_s[number]
+                except RefusedError:
+                    if held is None or len(held) > len(self) / 2:
+                        raise
+                    held[row] = frame_s - self.times_s[row]
+                yield frame
 
     def has_depth(self, camera: str) -> bool:
         return len(self._index[f"depth/{camera}"]) > 0

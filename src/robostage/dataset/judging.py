@@ -16,7 +16,7 @@ from robostage.takes.take import Record
 from robostage.takes.verdicts import Verdict
 
 _LEAST_S = 0.3
-_MOST_SPOILED = 0.5
+_MOST_SPOILED, _SAID_CUT_S = 0.5, 1.0
 _LOOSE_SYNC_S, _OUT_OF_SYNC_S = 0.02, 0.25
 
 
@@ -37,15 +37,20 @@ def judge(record: Record, index: Index, alignment: Alignment | None, movies: Map
         )
     # Streams begin and end some tenths of a second apart, which is no gap.
     starts_s = [
-        joints[0, 0],
-        *index["command"][:1, 0],
+        *(time_s for table in ("command", "tool", "acceleration") for time_s in index[table][:1, 0]),
         *(track.times_s[0] for track in tracks.values() if len(track.times_s)),
     ]
-    start_s = max((s for s in starts_s if s < 1), default=0.0)
+    start_s = max([joints[0, 0], *(s for s in starts_s if s < 1)])
     end_s = joints[-1, 0] if joints[-1, 0] > record.duration_s - 1 else record.duration_s
-    span = timeline.between_flashes(index, alignment, (float(start_s), float(end_s)))
+    span = timeline.between_flashes(record, index, alignment, (float(start_s), float(end_s)))
     dropped = {name: "it sent nothing" for name, track in tracks.items() if not len(track.times_s)}
     findings = list(_of_sync(alignment, movies, dropped)) if alignment else []
+    if not len(index["light"]) and (cut_s := record.duration_s - span[1] + span[0]) > _SAID_CUT_S:
+        message = (
+            f"its rows run from {span[0]:.1f} to {span[1]:.1f} s, which leaves out {cut_s:.1f} s for flashes and "
+            "late streams"
+        )
+        findings.append(Finding(kind="trimmed", message=message, severity="note"))
     videos = {Path(video.path): video for video in alignment.videos} if alignment else {}
     tracks |= {
         n: track for n, own in movies.items() if n not in dropped and (track := timeline.movie_track(own, videos))
@@ -63,7 +68,10 @@ def judge(record: Record, index: Index, alignment: Alignment | None, movies: Map
             update={"findings": [Finding(kind="too_short", message=message, severity="unusable")]}
         )
 
-    of_arm = [*defects.of_arm(index, record.joint_names, span, not record.imported), *defects.of_operator(index, span)]
+    of_arm = [
+        *defects.of_arm(index, record.joint_names, span, bool(record.imported)),
+        *defects.of_operator(index, span),
+    ]
     if (share := spoiled_share(of_arm, span)) > _MOST_SPOILED:
         message = f"the arm's data is flawed for {share:.0%} of the take"
         findings.insert(0, Finding(kind="spoiled", message=message, severity="unusable"))
@@ -74,6 +82,12 @@ def judge(record: Record, index: Index, alignment: Alignment | None, movies: Map
         )
         if spoiled_share(own, span) > _MOST_SPOILED:
             dropped[name] = f"most of its picture is lost ({', '.join(dict.fromkeys(each.kind for each in own))})"
+        findings += defects.of_depth(name, index[f"depth/{name}"][:, 0] - track.latency_s, track, span)
+        if track.movies and len(track.times_s) < 0.9 * sum(len(movie.frames_s) for movie in track.movies):
+            message = (
+                f"the movies of {name} overlap in time, so they are of several cameras, and only the earliest is used"
+            )
+            findings.append(Finding(kind="movies_overlap", message=message, camera=name))
     has_more_to_come = bool(record.dslrs) and (alignment is None or not all(movies.values()))
     if dropped and tracks.keys() <= dropped.keys() and not has_more_to_come:
         findings.insert(

@@ -24,11 +24,13 @@ class Movie(NamedTuple):
     keyframes_s: Floats
     looks: Floats
     size_px: tuple[int, int]
+    turns: int
+    """Quarters anticlockwise, by which it asks to be shown."""
     problem: str
 
 
 def _survey(path: Path) -> dict[str, Any]:
-    looker, looks, size_px = Looker(), list[list[float]](), (0, 0)
+    looker, looks, shape = Looker(), list[list[float]](), (0, 0, 0)
     try:
         with open_luma(path, for_viewing=True) as reader:
             frames_s, keyframes_s = reader.survey()
@@ -36,7 +38,10 @@ def _survey(path: Path) -> dict[str, Any]:
                 if not looks or time_s - looks[-1][0] >= _LOOK_PERIOD_S:
                     if (frame := reader.keyframe(time_s)) is None:
                         raise RefusedError(f"it can't be decoded at {time_s:.1f} s")
-                    size_px, shrink = (frame.width, frame.height), -(-frame.width // WIDEST_PX)
+                    shape, shrink = (
+                        (frame.width, frame.height, round(frame.rotation / 90) % 4),
+                        -(-frame.width // WIDEST_PX),
+                    )
                     grey = frame.reformat(
                         frame.width // shrink, frame.height // shrink, "gray", interpolation="AREA"
                     ).to_ndarray()
@@ -45,7 +50,7 @@ def _survey(path: Path) -> dict[str, Any]:
     except RefusedError as error:
         frames_s, keyframes_s, problem = np.zeros(0), np.zeros(0), str(error)
     table = np.reshape(looks, (-1, 1 + len(Look._fields)))
-    return {"frames": frames_s, "keyframes": keyframes_s, "looks": table, "size": size_px, "problem": problem}
+    return {"frames": frames_s, "keyframes": keyframes_s, "looks": table, "size": shape, "problem": problem}
 
 
 def movies_of(take: Take, cameras: list[str]) -> dict[str, list[Movie]]:
@@ -63,6 +68,6 @@ def movies_of(take: Take, cameras: list[str]) -> dict[str, list[Movie]]:
             tables[f"{key}/{p}"] for p in ("frames", "keyframes", "looks", "size", "problem")
         )
         movies[path.parent.name].append(
-            Movie(path, frames_s, keyframes_s, looks, (int(size[0]), int(size[1])), str(problem))
+            Movie(path, frames_s, keyframes_s, looks, (int(size[0]), int(size[1])), int(size[2]), str(problem))
         )
     return movies

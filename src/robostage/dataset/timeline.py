@@ -68,12 +68,17 @@ def edges_of(table: Floats) -> list[tuple[float, bool]]:
     return trains.alternating([(time_s, bool(on)) for time_s, on, *_ in table.tolist()])
 
 
-def between_flashes(index: Index, alignment: Alignment | None, whole_s: tuple[float, float]) -> tuple[float, float]:
+def between_flashes(
+    record: Record, index: Index, alignment: Alignment | None, whole_s: tuple[float, float]
+) -> tuple[float, float]:
     """From the opening flash to the closing one. A lamp that was switched by hand leaves its longest steady time."""
     commanded = edges_of(index["light"])
     edges = (alignment and alignment.light_edges) or commanded or edges_of(index["noticed"])
-    spans_s = [(edges[burst[0]][0], edges[burst[-1]][0], edges[burst[-1]][1]) for burst in trains.bursts(edges)]
-    starts_s = [whole_s[0], *(end_s + _FADE_S for _, end_s, _ in spans_s)]
-    ends_s = [*(start_s - _BEFORE_RISE_S for start_s, *_ in spans_s), whole_s[1]]
+    # With no lamp known, a lone change of brightness may be a shadow or auto-exposure, unless a movie saw it too.
+    is_lamp = record.rig.get("light") or (alignment and any(video.method == "flash" for video in alignment.videos))
+    bursts = [burst for burst in trains.bursts(edges) if commanded or is_lamp or len(burst) >= 2 * trains.END_PULSES]
+    spans_s = [(edges[burst[0]][0], edges[burst[-1]][0]) for burst in bursts]
+    starts_s = [whole_s[0], *(end_s + _FADE_S for _, end_s in spans_s)]
+    ends_s = [*(start_s - _BEFORE_RISE_S for start_s, _ in spans_s), whole_s[1]]
     chosen = 1 if commanded and spans_s else int(np.argmax(np.subtract(ends_s, starts_s)))
     return max(starts_s[chosen], whole_s[0]), min(ends_s[chosen], whole_s[1])

@@ -92,6 +92,21 @@ class Lens:
         return angles_rad[:count], radii[:count]
 
 
+def from_opencv(size_px: tuple[int, int], matrix: Floats, coefficients: ArrayLike, fisheye: bool) -> Lens:
+    """With any number of coefficients."""
+    values, count = np.append(coefficients, np.zeros(14))[:14], 4 if fisheye else 5
+    lens = Lens(size_px, matrix, values[:count], fisheye)
+    if not values[count:].any():
+        return lens
+    if fisheye:
+        raise RefusedError("its lens has too many coefficients for a fisheye")
+    import cv2  # which a listing of takes has no time for
+
+    points = np.column_stack([1.5 * (grid_px(size_px, 40) - matrix[:2, 2]) / matrix[0, 0], np.ones(40**2)])
+    pixels = cv2.projectPoints(points, np.zeros(3), np.zeros(3), matrix, values)[0].reshape(-1, 2).astype(float)
+    return nearest_lens(lens, points[lens.shows(pixels)], pixels[lens.shows(pixels)])
+
+
 def nearest_lens(plain: Lens, points: Floats, pixels: Floats) -> Lens:
     """For a lens of some other model, which takes these points to these pixels."""
     known = np.isfinite(points).all(axis=1)

@@ -22,7 +22,8 @@ def open_bag(path: Path) -> Iterator[Reader]:
             _trust_metadata_on_qos(reader)
             yield reader
     except ReaderError as error:
-        raise RefusedError(f"{path} can't be read as a rosbag2: {error}") from error
+        advice = " If its recorder was killed, `mcap recover` and `ros2 bag reindex` mend it" * ("magic" in str(error))
+        raise RefusedError(f"{path} can't be read as a rosbag2: {error}{advice}") from error
 
 
 def _trust_metadata_on_qos(reader: Reader) -> None:

@@ -83,9 +83,7 @@ class InspectorNode(RigNode):
             summary = take.summary()
         except (RefusedError, OSError):
             return  # it has been moved or deleted
-        faults = [
-            each for each in summary["findings"] if each["severity"] != "note" and each["kind"] != "movies_missing"
-        ]
+        faults = [each for each in summary["findings"] if each["severity"] != "note"]
         moved = [each["camera"] for each in faults if each["kind"].startswith("camera_") and each["camera"]]
         said = f"{summary['id']} is {summary['verdict'] or 'unjudged'}{' so far' * (not summary['verdict_complete'])}"
         values = {

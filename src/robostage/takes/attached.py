@@ -12,6 +12,8 @@ class Piece(pydantic.BaseModel):
     """The names of the files that it was cut from."""
     digest: str
     """Tells this recording from another of the same name."""
+    covers_s: tuple[float, float] | None = None
+    """Which part of the take, where its flashes told."""
     start_s: float | None = None
     """Of its first frame after the take's start, where a person said so."""
 

@@ -102,6 +102,6 @@ def _value(where: str, key: str, cell: str) -> str | bool:
         return folded(cell) in _YES.split()
     if len(cell) > MAX_TEXT + 1:
         raise RefusedError(f"{where}: its {key} has over {MAX_TEXT} characters. Nothing was changed")
-    if cell in ("#NAME?", "#VALUE!", "#REF!", "#N/A", "#ERROR!"):
+    if re.fullmatch(r"#N/A|#[A-Z/0]+[!?]|Err:\d{3}", cell):
         raise RefusedError(f"{where}: its {key} is the spreadsheet's error {cell}. Start the text with an apostrophe")
     return "" if folded(cell) == CLEAR else cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell

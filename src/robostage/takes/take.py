@@ -13,7 +13,7 @@ from robostage.rig.calibration import Calibration, read_calibration
 from robostage.stored import Finding, Stored, read_stored
 from robostage.takes import calibrations
 from robostage.takes.attached import read_attached
-from robostage.takes.ledger import Ledger, ledger_path
+from robostage.takes.ledger import Ledger, ledger_path, pending_path
 from robostage.takes.verdicts import grade_of, read_verdict
 
 MAX_TEXT = 2000
@@ -124,6 +124,12 @@ class Take:
         drift = calibrations.read_drift(self.path)
         return drift.applied_to(read_calibration(path)) if drift else read_calibration(path)
 
+    def lacks_twin_movies(self) -> bool:
+        return any(not card.with_suffix(".developed").exists() for card in self.path.glob("twin/[0-9][0-9][0-9].json"))
+
+    def _may_get_movies(self) -> bool:
+        return pending_path(self.path).exists() or self.lacks_twin_movies()
+
     def summary(self) -> dict[str, Any]:
         """A row of `robostage takes`."""
         record, labels, ledger, verdict = self.record(), self.labels(), self.ledger(), read_verdict(self.path)
@@ -137,7 +143,9 @@ class Take:
             findings.append(Finding(kind="camera_missing", message=f"{', '.join(unsaid)}: it never joined the take"))
         if (awaited := set(record.dslrs) - missing - set(arrived)) and record.status != "recording":
             message = f"{len(awaited)} of {len(record.dslrs)} DSLR movies have not arrived"
-            findings.append(Finding(kind="movies_missing", message=message, severity="note"))
+            findings.append(
+                Finding(kind="movies_missing", message=message, severity="note" if self._may_get_movies() else "flawed")
+            )
         return {
             "id": record.id,
             "path": str(self.path),
@@ -146,7 +154,7 @@ class Take:
             "start_ns": record.start_ns,
             "duration_s": record.duration_s,
             "verdict": verdict and grade_of(findings),
-            "verdict_complete": bool(verdict and verdict.complete and not awaited),
+            "verdict_complete": bool(verdict and verdict.complete and not (awaited and self._may_get_movies())),
             "findings": [finding.model_dump() for finding in findings],
             **{key: getattr(record, key) if (text := getattr(labels, key)) is None else text for key in TEXTS},
             "live_cameras": len(set(record.live_cameras) - missing),

@@ -40,7 +40,7 @@ class Darkroom:
 
     def add_unfinished(self, store: Store, except_for: str) -> None:
         """Take up what an earlier run left undone."""
-        self._old += [take for take in store.takes() if take.path.name != except_for and not dslr.is_developed(take)]
+        self._old += [take for take in store.takes() if take.path.name != except_for and take.lacks_twin_movies()]
 
     def poll(self, now_s: float) -> None:
         if None in [worker.poll() for worker in self._workers]:

@@ -124,10 +124,6 @@ def read_history(card: Path, truth: CardTruth) -> History:
     return history
 
 
-def is_developed(take: Take) -> bool:
-    return all(card.with_suffix(".developed").exists() for card in cards_of(take))
-
-
 def mark_developed(take: Take) -> None:
     for card in cards_of(take):
         card.with_suffix(".developed").touch()

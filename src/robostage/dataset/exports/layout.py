@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robostage.dataset.episode import Episode
-from robostage.dataset.exports.options import Options, Tell
+from robostage.dataset.exports.options import Options, Tell, each_that_can
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.takes.ledger import by_reason
@@ -56,6 +56,7 @@ class _Facts(NamedTuple):
     sizes_px: dict[str, tuple[int, int]]
     dropped: dict[str, str]
     optional: set[str]
+    partial: set[str]
     riding: set[str]
     robot_type: str
 
@@ -69,12 +70,14 @@ def _facts(path: str, options: Options) -> _Facts:
         )
     sizes_px = {name: options.size_for(episode.size_px(name)) for name in episode.cameras}
     optional = {column for column, part in _OPTIONAL.items() if np.isfinite(getattr(episode, part)).all()}
+    partial = {column for column, part in _OPTIONAL.items() if np.isfinite(getattr(episode, part)).any()}
     riding = {name for name in episode.cameras if episode.rides(name) and episode.world_from_camera(name) is not None}
     return _Facts(
         episode.joint_names,
         sizes_px,
         episode.dropped_cameras,
         optional,
+        partial,
         riding,
         Path(episode.take.record().rig["arm"]["urdf"]).stem,
     )
@@ -82,7 +85,7 @@ def _facts(path: str, options: Options) -> _Facts:
 
 def layout_of(paths: Sequence[str], options: Options, tell: Tell) -> Layout:
     """Each episode needs each camera. A take that lacks one that was asked for is left out, or else that camera."""
-    facts = {path: _facts(path, options) for path in paths}
+    facts = dict(each_that_can(lambda path: _facts(path, options), paths, tell))
     every = list(dict.fromkeys(name for own in facts.values() for name in (*own.sizes_px, *own.dropped)))
     cameras = options.cameras_among(every)
     for path, own in list(facts.items()) if options.camera else ():
@@ -112,8 +115,8 @@ def layout_of(paths: Sequence[str], options: Options, tell: Tell) -> Layout:
             raise RefusedError(f"{other[0]} has another size in {path} than in {first_path}. Give all one --size")
     counts = Counter(column for own in facts.values() for column in own.optional)
     optional = [column for column in _OPTIONAL if counts[column] == len(facts)]
-    if partly := [column for column in counts if column not in optional]:
-        tell(f"dropped {', '.join(sorted(partly))}, which some takes lack")
+    if partly := {column for own in facts.values() for column in own.partial} - set(optional):
+        tell(f"dropped {', '.join(sorted(partly))}, which some takes or rows lack")
     riding = [name for name in cameras if all(name in own.riding for own in facts.values())]
     return Layout(
         list(facts),

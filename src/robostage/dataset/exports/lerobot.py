@@ -95,8 +95,11 @@ def _key(camera: str) -> str:
     return f"observation.images.{camera}"
 
 
-def _film(episode: Episode, camera: str, size_px: tuple[int, int], options: Options, path: Path) -> tuple[Floats, int]:
-    """Returns the histogram of some frames, and how many."""
+def _film(
+    episode: Episode, camera: str, size_px: tuple[int, int], options: Options, path: Path
+) -> tuple[Floats, int, dict[int, float]]:
+    """Returns the histogram of some frames, how many, and the rows whose own frames are damaged."""
+    held: dict[int, float] = {}
     reframer, sampler, counts = (
         episode.reframer(camera, size_px, options.undistort),
         VideoReformatter(),
@@ -104,7 +107,7 @@ def _film(episode: Episode, camera: str, size_px: tuple[int, int], options: Opti
     )
 
     def frames() -> Iterator[av.VideoFrame]:
-        for row, picture in enumerate(episode.pictures(camera)):
+        for row, picture in enumerate(episode.pictures(camera, held)):
             frame = reframer.video(picture)
             if row % _SAMPLED_EVERY == 0:
                 step = max(size_px) // _SAMPLED_PX + 1
@@ -118,7 +121,7 @@ def _film(episode: Episode, camera: str, size_px: tuple[int, int], options: Opti
         videos.encode(path, frames(), size_px, options.fps, options.codec, len(episode))
     except av.FFmpegError as error:
         raise RefusedError(f"can't write {camera} of {episode.take.path} as {options.codec}: {error}") from error
-    return counts, -(-len(episode) // _SAMPLED_EVERY)
+    return counts, -(-len(episode) // _SAMPLED_EVERY), held
 
 
 def _table(columns: dict[str, Any]) -> Any:
@@ -185,6 +188,16 @@ def write(paths: Sequence[str], folder: Path, options: Options, tell: Tell) -> d
     ):
         for number in range(len(layout.paths)):
             *filmed, (episode, _, columns) = (next(done) for _ in range(len(cameras) + 1))
+            for camera, (*_, (_, _, held)) in zip(cameras, filmed, strict=True):
+                if held:
+                    columns["flawed"][list(held)], columns[f"offset_s.{camera}"][list(held)] = (
+                        True,
+                        np.nan_to_num(list(held.values())),
+                    )
+                    tell(
+                        f"{episode.take.path.name}: {len(held)} frame(s) of {camera} are damaged. Their rows "
+                        "repeat the frame before, and are marked"
+                    )
             rows, task = np.arange(len(episode)), episode.summary["task"]
             columns |= {
                 "timestamp": (rows / options.fps).astype(np.float32),
@@ -199,7 +212,7 @@ def write(paths: Sequence[str], folder: Path, options: Options, tell: Tell) -> d
                 f"stats/{name}": statistics.of_values(values, bool(layout.names_of(name)))
                 for name, values in columns.items()
             }
-            for camera, (_, part, (counts, sampled)) in zip(cameras, filmed, strict=True):
+            for camera, (_, part, (counts, sampled, _)) in zip(cameras, filmed, strict=True):
                 reel, key = reels[camera], _key(camera)
                 reel.counts, reel.sampled = reel.counts + counts, reel.sampled + sampled
                 nested |= {
@@ -221,6 +234,10 @@ def write(paths: Sequence[str], folder: Path, options: Options, tell: Tell) -> d
     episodes.close()
     threads.each(_Reel.close, reels.values())
     shutil.rmtree(work)
+    if "" in tasks:
+        tell(
+            "some takes have no task, which language-conditioned policies need. `robostage takes --edit` gives them one"
+        )
     info = _write_meta(folder / "meta", layout, options, columns, data.paths, reels, list(tasks), total)
     (folder / "README.md").write_text(card.card_of(info, list(tasks), options), encoding="utf-8")
     return {"takes": layout.paths, "rows": total, "cameras": cameras}

@@ -26,7 +26,10 @@ def write(path: str, folder: Path, options: Options, tell: Tell) -> tuple[Episod
     fitting_px = min(2 * (_WIDTH_PX // contact_sheet.columns_for(len(names)) // 2) - 6, _WIDEST_TILE_PX)
     tile = Options(width=options.width or (options.size or (fitting_px,))[0])
     streams = [
-        map(episode.reframer(name, tile.size_for(episode.size_px(name)), options.undistort).rgb, episode.pictures(name))
+        map(
+            episode.reframer(name, tile.size_for(episode.size_px(name)), options.undistort).rgb,
+            episode.pictures(name, {}),
+        )
         for name in names
     ]
     views = (dict(zip(names, threads.each(next, streams), strict=True)) for _ in range(len(episode)))

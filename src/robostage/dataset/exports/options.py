@@ -2,14 +2,16 @@
 
 import fnmatch
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Literal, TypeVar
 
 from robostage.dataset.episode import Action, Episode
 from robostage.errors import RefusedError
 
 Tell = Callable[[str], object]
+_ResultT = TypeVar("_ResultT")
 _MAX_SIDE_PX = 8192
 
 
@@ -66,3 +68,16 @@ class Options:
         if unknown := [pattern for pattern, found in zip(self.camera, matches, strict=True) if not found]:
             raise RefusedError(f"there is no camera {unknown[0]!r}. The cameras are: {', '.join(names)}")
         return list(dict.fromkeys(name for found in matches for name in found)) if self.camera else list(names)
+
+
+def each_that_can(job: Callable[[str], _ResultT], paths: Sequence[str], tell: Tell) -> Iterator[tuple[str, _ResultT]]:
+    """A take that is refused is left out, and said to be, unless all are."""
+    errors = []
+    for path in paths:
+        try:
+            yield path, job(path)
+        except RefusedError as error:
+            errors.append(error)
+            if len(errors) == len(paths):
+                raise errors[0] from None
+            tell(f"left out {Path(path).name}: {str(error).replace(path, 'it', 1)}")

@@ -103,11 +103,14 @@ def attach(
     take: Take,
     camera: str,
     recording: Recording,
-    span_s: tuple[float, float] = (0, math.inf),
+    found_s: float | None = None,
     start_s: float | None = None,
 ) -> bool:
-    """False if the take has this already. `start_s` is that of the recording, in the take."""
-    record = take.record()
+    """False if the take has this already. `found_s` is the take's start in the recording, and `start_s` the reverse."""
+    record, span_s, covers_s = take.record(), (0.0, math.inf), None
+    if found_s is not None:
+        span_s = found_s - _SPARE_S, found_s + record.duration_s + _SPARE_S
+        covers_s = max(-found_s, 0.0), min(recording.starts_s[-1] - found_s, record.duration_s)
     if camera.lower() in {name.lower() for name in (*record.live_cameras, *record.dslrs)}:
         raise RefusedError(f"{take.path.name} has a camera {camera} of its own. Give another name with --camera")
     with locked(take):
@@ -118,20 +121,25 @@ def attach(
                 return False
             same[0].start_s = start_s
         else:
+            for other in pieces.values():
+                if (
+                    covers_s
+                    and other.covers_s
+                    and min(covers_s[1], other.covers_s[1]) - max(covers_s[0], other.covers_s[0]) > _SPARE_S
+                ):
+                    same_time = f"{other.sources[0]} shows the same time of {take.path.name} as the camera {camera}"
+                    raise RefusedError(f"{same_time}, so this is another's. Import it with a --camera of its own")
             (folder := take.path / "video" / camera).mkdir(parents=True, exist_ok=True)
             name = f"{len(pieces):03}{'.mov' if recording.paths[0].suffix.lower() == '.mov' else '.mp4'}"
             try:
                 pieces[name] = Piece(
-                    sources=cards.cut(recording, *span_s, folder / name), digest=recording.digest, start_s=start_s
+                    sources=cards.cut(recording, *span_s, folder / name),
+                    digest=recording.digest,
+                    covers_s=covers_s,
+                    start_s=start_s,
                 )
             finally:
                 files.partial_path(folder / name).unlink(missing_ok=True)
         files.write_whole(attached_path(take.path), attached.model_dump_json(indent=1))
         alignment_path(take).unlink(missing_ok=True)
     return True
-
-
-def attach_match(found: Match, camera: str, recording: Recording) -> bool:
-    return attach(
-        found.code.take, camera, recording, (found.start_s - _SPARE_S, found.start_s + found.code.duration_s + _SPARE_S)
-    )

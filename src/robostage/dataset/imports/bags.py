@@ -43,6 +43,12 @@ def identity_of(path: Path) -> tuple[int, str]:
         return bag.start_time, xxhash.xxh3_64_hexdigest(repr((bag.start_time, bag.end_time, counts)).encode())
 
 
+def mark_of(digest: str, map_path: Path | None, lab: Lab | None) -> str:
+    """Of a bag, and of how it is read."""
+    how = (map_path.read_bytes() if map_path else b"") + (lab.rig.model_dump_json().encode() if lab else b"")
+    return f"{digest} {xxhash.xxh3_64_hexdigest(how)}"
+
+
 def _decoded(bag: Reader, names: Any) -> Iterator[tuple[Connection, int, Any]]:
     for connection, time_ns, data in read_messages(bag, [c for c in bag.connections if c.topic in names]):
         try:
@@ -95,7 +101,10 @@ def import_bag(
             "dslrs": [],
         }
         described |= {"joint_names": list(joints.values()), "live_cameras": [camera.name for camera in rig.cameras]}
-        described |= {"imported": identity_of(path)[1], "findings": list(_findings(plan, converter))}
+        described |= {
+            "imported": mark_of(identity_of(path)[1], map_path, lab),
+            "findings": list(_findings(plan, converter)),
+        }
         work.save(
             Record(
                 id=take.path.name,
@@ -145,7 +154,10 @@ def _rig(plan: TopicMap, converter: Converter, lab: Lab | None) -> tuple[Rig, Ca
     cameras = []
     for name, own in (plan.cameras or {}).items():
         if name not in converter.sizes_px:
-            raise RefusedError(f"no image on {own.color} can be decoded")
+            raise RefusedError(
+                f"no image on {own.color} can be decoded: only raw, JPEG and PNG can. To leave it out, list "
+                "the other `cameras` in a file for --map"
+            )
         periods_s = np.diff(np.unique(converter.stamps_ns[name])) / 1e9
         usual_s = periods_s[periods_s < 1.4 * np.percentile(periods_s, 40)].mean() if len(periods_s) else 1.0
         camera: dict[str, Any] = {"name": name, "driver": "realsense" if own.depth else "webcam", "exposure_s": "auto"}
@@ -156,6 +168,10 @@ def _rig(plan: TopicMap, converter: Converter, lab: Lab | None) -> tuple[Rig, Ca
         )
     arm = {"driver": "xarm", "home_rad": [], "urdf": lab.rig.arm.urdf if lab else ""}
     rig = Rig.model_validate({"arm": arm, "fence": {"min": [-10] * 3, "max": [10] * 3}, "cameras": cameras})
+    for name in list(converter.lenses):
+        if converter.lenses[name].size_px != converter.sizes_px[name]:
+            converter.notes[f"the camera info of {name} is for another size of image, so it has no lens"] = None
+            del converter.lenses[name]
     lenses = {c.name: Calibrated.of(lens, link=c.link) for c in rig.cameras if (lens := converter.lenses.get(c.name))}
     calibration = Calibration(source="imported", anchored=False, cameras=lenses)
     if lab and lab.measured:
@@ -174,6 +190,7 @@ def _findings(plan: TopicMap, converter: Converter) -> Iterator[Finding]:
         yield Finding(kind="restamped", message=message, severity="note")
     for topic, count in converter.unreadable.items():
         yield Finding(kind="corrupt", message=f"{count} messages on {topic} could not be read")
+    yield from (Finding(kind="assumed", message=note, severity="note") for note in converter.notes)
     if plan.command_topics and converter.uncommanded:
         message = f"nothing commands {', '.join(converter.uncommanded)}, so the measured position stands in"
         yield Finding(kind="uncommanded", message=message, severity="note")

@@ -25,6 +25,7 @@ _CHAPTERS = (
     re.compile(r"(?:GOPR|G[HXP](?P<part>\d\d))(?P<name>\d{4})"),
     re.compile(r"(?P<name>DJI_\d{4})_(?P<part>\d{3})"),
 )
+_LEAD_S = 2.0
 _WINDOW, _OVERLAP = 1800, 60
 
 
@@ -51,14 +52,24 @@ def chapters_of(paths: Sequence[Path]) -> list[list[Path]]:
     return [[path for _, (_, path) in run] for own in runs for _, run in own]
 
 
-def open_recording(paths: list[Path]) -> Recording:
-    starts_s, keyframes_s = [0.0], []
+def open_recording(paths: list[Path]) -> tuple[Recording, list[str]]:
+    """Up to its first damaged chapter, as a flat battery leaves the last. Also what is wrong with that one."""
+    starts_s, keyframes_s, problems, frames = [0.0], list[Floats](), [], 0
     for path in paths:
-        with _naming(path), open_luma(path) as reader:
-            frames_s, own_s = reader.survey()
-            keyframes_s.append(starts_s[-1] + own_s)
-            starts_s.append(starts_s[-1] + reader.duration_s)
-    return Recording(paths, np.array(starts_s), np.concatenate(keyframes_s), reader.duration_s / len(frames_s))
+        try:
+            with _naming(path), open_luma(path) as reader:
+                frames_s, own_s = reader.survey()
+        except RefusedError as error:
+            if not keyframes_s:
+                raise
+            problems.append(f"{error}. The recording is used up to there")
+            break
+        keyframes_s.append(starts_s[-1] + own_s)
+        starts_s.append(starts_s[-1] + reader.duration_s)
+        frames += len(frames_s)
+    return Recording(
+        paths[: len(keyframes_s)], np.array(starts_s), np.concatenate(keyframes_s), starts_s[-1] / frames
+    ), problems
 
 
 @contextlib.contextmanager
@@ -104,18 +115,26 @@ def cut(recording: Recording, from_s: float, to_s: float, path: Path) -> list[st
                 own = [chapter.streams.video[0], *chapter.streams.audio[:1]]
                 streams = streams or {each.type: out.add_stream_from_template(each, opaque=True) for each in own}
                 shift_s = start_s - reader.start_s - from_s
-                if from_s > start_s:
-                    chapter.seek(round((-shift_s + 1e-4) / own[0].time_base), stream=own[0])
+                if from_s > start_s + _LEAD_S and reader.seeks:
+                    chapter.seek(round((-shift_s - _LEAD_S) / own[0].time_base), stream=own[0])
                 for packet in chapter.demux([each for each in own if each.type in streams]):
-                    if packet.pts is None or packet.dts is None:
+                    if packet.pts is None:
                         continue
-                    kind, shift = packet.stream.type, round(shift_s / packet.time_base)
-                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
-                    if packet.dts * packet.time_base > to_s - from_s + 1:
+                    kind, tick_s = packet.stream.type, packet.time_base
+                    shift, last_s = round(shift_s / tick_s), last_dts.get(kind, Fraction(-1, 2))
+                    if (shown_s := (packet.pts + shift) * tick_s) > to_s - from_s + _LEAD_S:
                         break
-                    is_new = packet.dts * packet.time_base > last_dts.get(kind, -np.inf)
-                    if is_new and -1e-4 <= packet.pts * packet.time_base < to_s - from_s - 1e-4:
-                        last_dts[kind], packet.stream = packet.dts * packet.time_base, streams[kind]
+                    # Matroska doesn't say when its first frames are decoded.
+                    dts = round(last_s / tick_s) + 1 if packet.dts is None else packet.dts + shift
+                    if (
+                        dts * tick_s > last_s
+                        and -recording.period_s / 2 < shown_s < to_s - from_s - recording.period_s / 2
+                    ):
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, dts, streams[kind]
+                        last_dts[kind] = dts * tick_s
                         out.mux(packet)
+    with _naming(used[0][0]), open_luma(files.partial_path(path)) as piece:
+        if not len(keyframes_s := piece.survey()[1]) or piece.keyframe(keyframes_s[0]) is None:
+            raise RefusedError("it can't be cut without a new encoding. Convert it to MP4")
     files.commit(path)
     return [source.name for source, _ in used]

@@ -1,5 +1,7 @@
 """Rewrites a foreign bag's messages as a take's own."""
 
+import bisect
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +13,7 @@ import numpy as np
 from robostage.dataset.imports.topic_map import TopicMap
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import DepthMm, Floats
-from robostage.geometry.lens import Lens
+from robostage.geometry.lens import Lens, from_opencv
 from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.sync.flash_detector import FlashDetector
@@ -19,6 +21,7 @@ from robostage.sync.flash_detector import FlashDetector
 Output = tuple[topics.Topic[Any], int, Any]
 """With the time at which it is due."""
 _FAR_FROM_ARRIVAL_NS = 2 * msg.NS_PER_S
+_JOINTS_OF_AN_ARM, _SILENT_NS = 3, 300_000_000
 _PNG = b"\x89PNG"
 
 
@@ -28,6 +31,9 @@ class Converter:
         self._joints, self._names, self._array_order = joints, list(joints.values()), array_order
         self._state, self._command = np.full((3, len(joints)), np.nan), np.full(len(joints), np.nan)
         self._planned: dict[str, list[tuple[int, list[str], Floats]]] = defaultdict(list)
+        self._waiting: list[tuple[int, frozenset[str], Any]] = []
+        self._lead, self._heard_ns, self.notes = frozenset[str](), dict[str, int](), dict[str, None]()
+        self._rectified = {name for name, own in (plan.cameras or {}).items() if "image_rect" in own.color}
         self._detectors: dict[str, FlashDetector] = defaultdict(FlashDetector)
         self.restamped, self.unreadable = Counter[str](), Counter[str]()
         self.sizes_px, self.lenses = dict[str, tuple[int, int]](), dict[str, Lens]()
@@ -63,9 +69,20 @@ class Converter:
                 into[self._names.index(self._joints[name])] = value
 
     def _joint_state(self, stamp_ns: int, state: Any) -> Iterator[Output]:
-        for into, values in zip(self._state, (state.position, state.velocity, state.effort), strict=True):
-            self._merge(into, state.name, values)
-        if np.isfinite(self._state[0]).all():
+        """The group with the most joints sets the pace, and the others' values wait until their stamps have come."""
+        if not (group := frozenset(name for name in state.name[: len(state.position)] if name in self._joints)):
+            return
+        bisect.insort(self._waiting, (stamp_ns, group, state), key=lambda each: each[0])
+        self._lead = max(self._lead, group, key=len)
+        if not group >= self._lead:
+            return
+        while self._waiting and self._waiting[0][0] <= stamp_ns:
+            own_ns, names, own = self._waiting.pop(0)
+            self._heard_ns |= {name: own_ns for name in names if len(names) >= _JOINTS_OF_AN_ARM}
+            for into, values in zip(self._state, (own.position, own.velocity, own.effort), strict=True):
+                self._merge(into, own.name, values if len(values) else np.full(len(own.name), np.nan))
+        # A second arm that has gone silent leaves a gap, where a gripper may only speak when it moves.
+        if np.isfinite(self._state[0]).all() and min(self._heard_ns.values(), default=stamp_ns) > stamp_ns - _SILENT_NS:
             yield topics.JOINT_STATES, stamp_ns, motion.joint_state(stamp_ns, self._names, *self._state.copy())
 
     def _commanded(self, topic: str, stamp_ns: int, message: Any) -> Iterator[Output]:
@@ -106,6 +123,9 @@ class Converter:
         yield topics.TOOL_POSE, stamp_ns, msg.PoseStamped(msg.header(stamp_ns, pose.header.frame_id), pose.pose)
 
     def _colour(self, name: str, stamp_ns: int, image: Any) -> Iterator[Output]:
+        if usual := {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}.get(getattr(image, "encoding", "")):
+            self.notes[f"the encoding of {name} is {image.encoding}, which is taken for {usual}, as in OpenCV"] = None
+            image = dataclasses.replace(image, encoding=usual)
         header, rgb = msg.header(stamp_ns, f"{name}_optical_frame"), _rgb(image)
         if self.sizes_px.setdefault(name, size_px := (rgb.shape[1], rgb.shape[0])) != size_px:
             raise RefusedError(f"the size of {name} changes within the bag, from {self.sizes_px[name]} to {size_px}")
@@ -122,16 +142,24 @@ class Converter:
         yield topics.CameraTopics(name).depth, stamp_ns, images.depth_image(header, _depth_mm(image))
 
     def _info(self, name: str, stamp_ns: int, info: Any) -> Iterator[Output]:
-        lens, count = images.lens_of(info), 4 if info.distortion_model == "equidistant" else 5
-        if name not in self.lenses and lens.focal_px > 0 and not lens.distortion[count:].any():
-            self.lenses[name] = lens = Lens(
-                lens.size_px, lens.matrix, np.append(lens.distortion, np.zeros(5))[:count], lens.fisheye
+        if name in self.lenses or info.k[0] <= 0:
+            return
+        size_px, fisheye = (info.width, info.height), info.distortion_model == "equidistant"
+        try:
+            lens = (
+                Lens(size_px, np.reshape(info.p, (3, 4))[:, :3])
+                if name in self._rectified and info.p[0] > 0
+                else from_opencv(size_px, np.reshape(info.k, (3, 3)), info.d, fisheye)
             )
-            yield (
-                topics.CameraTopics(name).colour_info,
-                stamp_ns,
-                images.camera_info(msg.header(stamp_ns, f"{name}_optical_frame"), lens),
-            )
+        except RefusedError as error:
+            self.notes[f"{name} has no lens, since {error}"] = None
+            return
+        self.lenses[name] = lens
+        yield (
+            topics.CameraTopics(name).colour_info,
+            stamp_ns,
+            images.camera_info(msg.header(stamp_ns, f"{name}_optical_frame"), lens),
+        )
 
 
 def _is_swapped(image: Any) -> bool:
