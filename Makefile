@@ -16,14 +16,15 @@ unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH _ROS_WHEELS_BOOTSTRAP_COMP
 demo: system-demo .venv/.demo
 	$(BIN)/robostage demo $(ARGS)
 
-# Tests that keep real time run alone. The rest share the cores, since most of them are waiting.
+# Tests that keep real time run one by one, and those that mostly wait run together. The rest use what time is left.
 test: lint
 	@$(BIN)/python -m compileall -q src
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	$(BIN)/pytest --numprocesses 3 -m 'not alone'
-	$(BIN)/pytest -m alone
+	chrt --idle 0 $(BIN)/pytest -m patient > .venv/patient.log 2>&1 & \
+	$(BIN)/pytest --numprocesses 3 -m 'not (alone or patient)' && $(BIN)/pytest -m alone; status=$$?; \
+	wait $$! || status=1; cat .venv/patient.log; exit $$status
 endif
 
 setup: system-demo system-test .venv/.test

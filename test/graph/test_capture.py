@@ -24,7 +24,7 @@ from robostage.nodes.wire import qos_profile
 
 NODES = {
     *("controller", "teleop", "safety_filter", "arm", "tf_publisher", "cameras", "camera_front", "dslr_array"),
-    *("floodlight", "flash_detector", "director", "recorder", "monitor", "planner"),
+    *("floodlight", "flash_detector", "director", "inspector", "recorder", "monitor", "planner"),
 }
 
 

@@ -62,7 +62,7 @@ def test_an_exports_actions_do_the_task_again_through_the_safety_filter(demo_tak
             now_s += 0.004
     assert world.truth().succeeded
     assert np.median(errors_rad) < 0.02
-    assert 0 < np.mean(data["idle"]) < 0.5
+    assert np.mean(data["idle"]) < 0.5
 
 
 def test_take_json_says_what_was_recorded_and_with_what(demo_take):

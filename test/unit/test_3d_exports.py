@@ -11,6 +11,7 @@ import pycolmap
 import pytest
 from support import robostage, share_dir, sim_rig, write_rig
 
+from robostage.dataset.episode import Episode
 from robostage.dataset.exports import mosaic, radiance
 from robostage.dataset.exports.options import Options
 from robostage.dataset.processing import process
@@ -140,6 +141,12 @@ def test_n3dv(take, tmp_path):
                 )
     check(sightings)
     assert [about["files"][name] for name in about["held_out"]] == ["cam00.mp4", "cam01.mp4"]
+
+
+def test_rows_are_idle_while_the_arm_stands_and_trimmed_from_the_ends(take):
+    episode = Episode(take[0], 20, "next_state")
+    assert np.array_equal(episode.idle, (episode.times_s < 0.775) | (episode.times_s >= 1.275))
+    assert np.array_equal(Episode(take[0], 20, "next_state", trim_idle=True).times_s, episode.times_s[~episode.idle])
 
 
 def test_a_mosaic_shows_each_view(take, tmp_path):
