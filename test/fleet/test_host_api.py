@@ -68,6 +68,7 @@ def test_the_doctor_drafts_a_rig_and_checks_it_and_the_host_flashes_its_light(st
     with contextlib.closing(open_light(lab)) as light:
         eventually(lambda: not light.problem)
         light.play([0.1, 0.3, 0.2], lambda *edge: edges.append(edge))
+    eventually(lambda: len(relay.edges) >= 5)  # its listener is a thread
     assert [on for _, on in edges] == [on for _, on in relay.edges[1:]] == [True, False] * 2
     assert [time_s for time_s, _ in edges] == pytest.approx([time_s for time_s, _ in relay.edges[1:]], abs=0.3)
 
