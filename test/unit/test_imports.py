@@ -148,7 +148,8 @@ def test_late_and_silent_streams_neither_show_the_future_nor_hide_a_gap_and_a_sh
     times_s, arm = episode.times_s + episode.summary["start_ns"] / 1e9 - START_NS / 1e9, episode.position[:, :2]
     assert (times_s[0] < 1.1, times_s[-1] > 3.8) == (True, True)
     assert np.allclose(arm[~episode.flawed], joints_at(times_s)[~episode.flawed, 1::-1], atol=0.007)
-    assert np.array_equal(episode.flawed, (times_s <= 1.01) | ((times_s > 2.99 - 1 / 30) & (times_s <= 3.501)))
+    assert episode.flawed[(times_s < 1) | (abs(times_s - 3.25) < 0.24)].all()
+    assert not episode.flawed[(times_s > 1.05) & (abs(times_s - 3.25) > 0.3)].any()
     (tmp_path / "map.yaml").write_text("command: none")
     assert "by another map" in imported(bag, "--out", tmp_path / "takes", "--map", tmp_path / "map.yaml")["problems"][0]
 

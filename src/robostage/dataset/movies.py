@@ -14,6 +14,7 @@ from robostage.media.luma import open_luma
 from robostage.takes.take import Take
 
 _LOOK_PERIOD_S = 0.9
+_VERSION = "1"
 
 
 class Movie(NamedTuple):
@@ -57,11 +58,12 @@ def movies_of(take: Take, cameras: list[str]) -> dict[str, list[Movie]]:
     """Only those that are new since the last call are read."""
     stored = take.path / "derived" / "movies.npz"
     paths = {f"{camera}/{path.name}/{path.stat().st_size}": path for camera in cameras for path in take.movies(camera)}
-    tables = {key: value for key, value in (load_tables(stored) or {}).items() if key.rpartition("/")[0] in paths}
+    known = load_tables(stored, _VERSION) or {}
+    tables = {key: value for key, value in known.items() if key.rpartition("/")[0] in paths}
     if new := [key for key in paths if f"{key}/frames" not in tables]:
         for key, survey in zip(new, threads.each(lambda key: _survey(paths[key]), new), strict=True):
             tables |= {f"{key}/{part}": np.asarray(value) for part, value in survey.items()}
-        save_tables(stored, "", tables)
+        save_tables(stored, _VERSION, tables)
     movies: dict[str, list[Movie]] = {camera: [] for camera in cameras}
     for key, path in paths.items():
         frames_s, keyframes_s, looks, size, problem = (

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from robostage.dataset.episode import ACTIONS
+from robostage.dataset.arm_rows import ACTIONS
 from robostage.dataset.exports.options import Options
 from robostage.dataset.exports.statistics import LEAST_SPREAD
 

@@ -19,14 +19,12 @@ from robostage.dataset.episode import SOUND_RATE_HZ, Episode
 from robostage.dataset.exports import card, statistics, videos
 from robostage.dataset.exports.layout import Layout, layout_of
 from robostage.dataset.exports.options import Options, Tell
+from robostage.dataset.exports.shards import DATA_MB, FILE, FILES_A_CHUNK, VIDEO_MB, Reel, Tables
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.jobs import threads
 from robostage.rig.calibration import Intrinsics
 
-_FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
-_FILES_A_CHUNK, _DATA_MB, _VIDEO_MB = 1000, 100, 200
-_LONGEST_VIDEO_S = 500  # LeRobot asks for frames by 32-bit times, to within 0.1 ms
 _EPISODES_A_GROUP = 20
 _SAMPLED_EVERY, _SAMPLED_PX = 15, 150
 _TASKS_AS_PANDAS_INDEX = {
@@ -37,58 +35,6 @@ _TASKS_AS_PANDAS_INDEX = {
         for name, kind, stored in [("task_index", "int64", "int64"), ("task", "unicode", "object")]
     ],
 }
-
-
-def _place(number: int) -> dict[str, int]:
-    return {"chunk_index": number // _FILES_A_CHUNK, "file_index": number % _FILES_A_CHUNK}
-
-
-class _Tables:
-    """Parquet files of about a set size."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._writer, self.paths = folder, None, list[Path]()
-
-    def next_place(self) -> dict[str, int]:
-        if self._writer and self.paths[-1].stat().st_size > _DATA_MB << 20:
-            self.close()
-        return _place(len(self.paths) - bool(self._writer))
-
-    def write(self, table: Any) -> None:
-        if self._writer is None:
-            self.paths.append(path := self._folder / f"{_FILE.format(**_place(len(self.paths)))}.parquet")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._writer = pq.ParquetWriter(path, table.schema)
-        self._writer.write_table(table)  # type: ignore[attr-defined]
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
-        self._writer = None
-
-
-class _Reel:
-    """One camera's video files."""
-
-    def __init__(self, folder: Path, fps: int) -> None:
-        self._folder, self._fps, self._number = folder, fps, 0
-        self._parts, self._rows, self._bytes = list[Path](), 0, 0
-        self.counts, self.sampled = np.zeros((3, 256)), 0
-
-    def add(self, part: Path, rows: int) -> dict[str, float]:
-        if self._bytes + part.stat().st_size > _VIDEO_MB << 20 or self._rows + rows > _LONGEST_VIDEO_S * self._fps:
-            self.close()
-        self._parts.append(part)
-        self._rows, self._bytes = self._rows + rows, self._bytes + part.stat().st_size
-        return _place(self._number) | {
-            "from_timestamp": (self._rows - rows) / self._fps,
-            "to_timestamp": self._rows / self._fps,
-        }
-
-    def close(self) -> None:
-        if self._parts:
-            videos.join(self._parts, self._folder / f"{_FILE.format(**_place(self._number))}.mp4", self._fps)
-            self._parts, self._rows, self._bytes, self._number = [], 0, 0, self._number + 1
 
 
 def _key(camera: str) -> str:
@@ -180,8 +126,8 @@ def write(paths: Sequence[str], folder: Path, options: Options, tell: Tell) -> d
             _film(episode, camera, layout.sizes_px[camera], options, part) if camera else layout.columns_of(episode),
         )
 
-    reels = {camera: _Reel(folder / "videos" / _key(camera), options.fps) for camera in cameras}
-    data, episodes, pending = _Tables(folder / "data"), _Tables(folder / "meta" / "episodes"), []
+    reels = {camera: Reel(folder / "videos" / _key(camera), options.fps) for camera in cameras}
+    data, episodes, pending = Tables(folder / "data"), Tables(folder / "meta" / "episodes"), []
     with (
         contextlib.closing(threads.lazily(work_on, jobs(), ahead=2)) as done,
         (folder / "meta" / "takes.jsonl").open("w") as about,
@@ -232,7 +178,7 @@ def write(paths: Sequence[str], folder: Path, options: Options, tell: Tell) -> d
             tell(f"{number + 1}/{len(layout.paths)} exported {episode.take.path.name}")
     data.close()
     episodes.close()
-    threads.each(_Reel.close, reels.values())
+    threads.each(Reel.close, reels.values())
     shutil.rmtree(work)
     if "" in tasks:
         tell(
@@ -249,7 +195,7 @@ def _write_meta(
     options: Options,
     columns: dict[str, Any],
     data: list[Path],
-    reels: dict[str, _Reel],
+    reels: dict[str, Reel],
     tasks: list[str],
     rows: int,
 ) -> dict[str, Any]:
@@ -288,13 +234,13 @@ def _write_meta(
         "total_episodes": len(layout.paths),
         "total_frames": rows,
         "total_tasks": len(tasks),
-        "chunks_size": _FILES_A_CHUNK,
-        "data_files_size_in_mb": _DATA_MB,
-        "video_files_size_in_mb": _VIDEO_MB,
+        "chunks_size": FILES_A_CHUNK,
+        "data_files_size_in_mb": DATA_MB,
+        "video_files_size_in_mb": VIDEO_MB,
         "fps": options.fps,
         "splits": {"train": f"0:{len(layout.paths)}"},
-        "data_path": f"data/{_FILE}.parquet",
-        "video_path": f"videos/{{video_key}}/{_FILE}.mp4",
+        "data_path": f"data/{FILE}.parquet",
+        "video_path": f"videos/{{video_key}}/{FILE}.mp4",
         "features": features,
     }
     for name, values in ("info", info), ("stats", stats):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from robostage.dataset.episode import Action, Episode
+from robostage.dataset.arm_rows import Action
+from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
 
 Tell = Callable[[str], object]

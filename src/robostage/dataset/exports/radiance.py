@@ -100,21 +100,26 @@ def colmap(path: str, folder: Path, options: Options, tell: Tell) -> Scene:
 
 
 def dnerf(path: str, folder: Path, options: Options, tell: Tell) -> Scene:
-    """Its readers take the scene to lie around the origin, about 4 from each camera."""
-    scene = Scene(path, options, tell, one_lens=True)
+    """Its readers take the scene to lie around the origin, about 4 from each camera.
+
+    Several mix up width and height, so pictures are square, and K-Planes reads a number from each name.
+    """
+    scene = Scene(path, options, tell, one_lens=True, square=True)
+    numbers = {name: number for number, name in enumerate(scene.poses)}
     scale, lens = (
         _BLENDER_DISTANCE / float(np.median(list(scene.distances_m.values()))),
         next(iter(scene.lenses.values())),
     )
 
     def file(name: str, row: int) -> str:
-        return f"./{'test' if name in scene.held_out else 'train'}/{name}_{row:06}"
+        return f"./{'test' if name in scene.held_out else 'train'}/r_{row * len(numbers) + numbers[name]:07}"
 
     def frame(name: str, row: int) -> dict[str, Any]:
         pose = scene.poses[name][row]
         moved = poses.pose(scale * (pose[:3, 3] - scene.centre_m), pose[:3, :3]) @ _OPENGL_AXES
         return {
             "file_path": file(name, row),
+            "camera": name,
             "rotation": 0.0,
             "time": _time(scene, row),
             "transform_matrix": moved.tolist(),

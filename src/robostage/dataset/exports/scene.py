@@ -23,7 +23,9 @@ _FORMATS = {".jpg": [cv2.IMWRITE_JPEG_QUALITY, 95], ".png": []}
 
 
 class Scene:
-    def __init__(self, path: str, options: Options, tell: Tell, one_lens: bool, one_pose: bool = False) -> None:
+    def __init__(
+        self, path: str, options: Options, tell: Tell, one_lens: bool, one_pose: bool = False, square: bool = False
+    ) -> None:
         """With `one_lens`, all views get one size and focal length. With `one_pose`, none may ride on the arm."""
         self.episode = episode = options.episode(path, nearest=True)
         asked = options.cameras_among([*episode.cameras, *episode.dropped_cameras])
@@ -52,13 +54,12 @@ class Scene:
                 "calibration apply` gives it measured ones"
             )
         self.sources: dict[str, Lens] = {name: episode.calibration.cameras[name].lens for name in names}
-        self.lenses = {
-            n: widest_pinhole(self.sources[n], options.size_for(usual_px) if one_lens else sizes_px[n]) for n in names
-        }
+        common_px = (
+            (min(options.size_for(usual_px)),) * 2 if square and not options.size else options.size_for(usual_px)
+        )
+        self.lenses = {n: widest_pinhole(self.sources[n], common_px if one_lens else sizes_px[n]) for n in names}
         if one_lens:
-            self.lenses = dict.fromkeys(
-                names, centred(options.size_for(usual_px), max(each.focal_px for each in self.lenses.values()))
-            )
+            self.lenses = dict.fromkeys(names, centred(common_px, max(each.focal_px for each in self.lenses.values())))
         self.poses = {name: np.asarray(episode.world_from_camera(name)) for name in names}
         self.offsets_s = {name: episode.offsets_s(name) for name in names}
         self.centre_m = self._centre_m()
