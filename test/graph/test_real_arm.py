@@ -155,18 +155,19 @@ def test_moves_and_replays_wait_for_a_held_button(emulated, demo_take, tmp_path)
 
     arguments = [f"take:={demo_take}", "drive:=true", "start_arm:=false", f"rig:={tmp_path / 'rig.yaml'}"]
     replay = subprocess.Popen([sys.executable, "-m", "robostage", "launch", "replay", *arguments], env=rig.environment)
+    hold = subprocess.Popen([sys.executable, "-m", "robostage", "arm", "hold"], stdin=terminal, env=rig.environment)
     try:
         rig.comes_to(NEEDS_BUTTON)
         pause(rig.client, 0.5)
         assert rig.joints[:6] == pytest.approx(goal, abs=2e-3)
-        button = rig.client.publisher(topics.MOVE_BUTTON)
-        holding = rig.client.every(0.02, lambda: button.send(motion.held(time.time_ns(), True)))
+        holding = rig.client.every(0.02, lambda: os.write(keyboard, b" "))
         assert rig.client.wait(lambda: rig.joints[-1] < 0.06, 40)  # as far as the grasp
         holding.cancel()
         rig.comes_to(NEEDS_BUTTON)
     finally:
-        replay.terminate()
-        replay.wait()
+        for process in replay, hold:
+            process.terminate()
+            process.wait()
     assert max(np.abs(state.velocity[:6]).max() for state in rig.states) < 0.4
 
 
