@@ -118,10 +118,11 @@ def measure(scratch: Path) -> Iterator[Row]:
     )
     velocities, folds = np.gradient(pixels, axis=0), np.arange(len(pixels)) // _RUN % _FOLDS
     ours = [_ours(scratch / f"fold{fold}", films, np.flatnonzero(folds != fold).tolist()) for fold in range(_FOLDS)]
+    shipped = _shipped(folder)
 
     def ratio(leeway: Floats) -> float:
         both = [
-            [_errors_px(each, corners_m, pixels[n], leeway[n]) for each in (ours[fold], _shipped(folder))]
+            [_errors_px(each, corners_m, pixels[n], leeway[n]) for each in (ours[fold], shipped)]
             for n, fold in enumerate(folds)
         ]
         own_px, shipped_px = (np.sqrt(np.mean(np.concatenate(each) ** 2)) for each in zip(*both, strict=True))

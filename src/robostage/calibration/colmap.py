@@ -46,6 +46,10 @@ def lens_of(camera: Any) -> Lens:
     return nearest_lens(plain, np.column_stack([camera.cam_from_img(pixels + 0.5), np.ones(len(pixels))]), pixels)
 
 
+def world_from_camera_of(image: Any) -> Floats:
+    return poses.inverse(np.vstack([image.cam_from_world().matrix(), (0, 0, 0, 1)]))
+
+
 def reconstruction_of(cameras: Mapping[str, tuple[Lens, Floats]], points_m: Floats, colours: Pixels) -> Any:
     """Each camera has a lens and world_from_camera, and becomes an image NAME.jpg. The points have no tracks."""
     model = pycolmap.Reconstruction()
@@ -95,8 +99,7 @@ def read_model(folder: Path) -> Calibration:
             lens = lens_of(image.camera)
         except RefusedError as error:
             raise RefusedError(f"{folder}: {name}: {error}") from error
-        world_from_camera = poses.inverse(np.vstack([image.cam_from_world().matrix(), (0, 0, 0, 1)]))
-        cameras[name] = Calibrated.of(lens, measured=True).moved(world_from_camera)
+        cameras[name] = Calibrated.of(lens, measured=True).moved(world_from_camera_of(image))
     points_m = [tuple(point.xyz) for point in model.points3D.values()]
     return Calibration(
         source="imported", anchored=False, cameras=cameras, points_m=points_m[:: len(points_m) // _MOST_POINTS + 1]

@@ -16,7 +16,6 @@ from robostage.calibration.take_footage import open_take
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats, Pixels
-from robostage.geometry.lens import Lens
 from robostage.jobs import threads
 from robostage.rig.calibration import Calibrated, Calibration, other_size, read_calibration
 from robostage.rig.frames import world_from_link, world_from_links
@@ -49,10 +48,6 @@ class Change(NamedTuple):
     @property
     def matters(self) -> bool:
         return self.shift_px > _LEAST_SHIFT_PX and (self.turn_deg > LEAST_TURN_DEG or self.is_zoom)
-
-
-def zoomed(lens: Lens, zoom: float) -> Lens:
-    return lens.reframed(lens.size_px, zoom, (1 - zoom) * lens.matrix[:2, 2])
 
 
 @dataclass
@@ -207,7 +202,7 @@ def _place_again(
     if change and not change.matters:
         return mount, 1.0, "that camera's calibration"
     mount = mount @ change.old_from_new if change else mount
-    placed = witnesses.place(now, zoomed(known.lens, zoom), mount) if known.link == WORLD else None
+    placed = witnesses.place(now, known.lens.zoomed(zoom), mount) if known.link == WORLD else None
     if placed and placed.agrees_with(mount, LEAST_TURN_DEG):
         return mount, zoom, "its reference view, and its neighbours agree" if change else ""
     if placed and zoom != 1.0 and (unzoomed := witnesses.place(now, known.lens, mount)):
@@ -244,9 +239,9 @@ def _explain(
         drift.state, what = "swapped", f"was swapped: it shows the view of {other.name}"
     elif zoom != 1.0:
         drift.state, what = "zoomed", f"was zoomed by {zoom - 1:+.1%}"
-    live_view = known.live_view.of(zoomed(known.live_view.lens, zoom)) if known.live_view else None
+    live_view = known.live_view.of(known.live_view.lens.zoomed(zoom)) if known.live_view else None
     unknown = dict.fromkeys(["rms_px", "position_uncertainty_m", "rotation_uncertainty_deg", "depth_error_m"])
-    drift.corrected = known.moved(mount, zoomed(known.lens, zoom), live_view=live_view, **unknown)
+    drift.corrected = known.moved(mount, known.lens.zoomed(zoom), live_view=live_view, **unknown)
     drift.reference = references.keep(camera.now, calibration.references[other.name].joints)
     drift.message = f"{what}{' during the take' * camera.changed_midway}. It was placed again by {how}"
     drift.midway = camera.changed_midway

@@ -13,7 +13,6 @@ from scipy.sparse.csgraph import connected_components
 from robostage.calibration import colmap, features
 from robostage.calibration.features import Features
 from robostage.calibration.model import Eye, Model, Observations
-from robostage.geometry import poses
 from robostage.jobs import threads
 
 _NEIGHBOURS = 5
@@ -125,8 +124,7 @@ def _model_of(found: Any, eyes: Sequence[Eye]) -> Model:
     for image_id in found.reg_image_ids():
         image, eye = found.image(image_id), eyes[image_id - 1]
         lens = eye.lens if eye.knows_lens else colmap.lens_of(image.camera)
-        world_from_camera = poses.inverse(np.vstack([image.cam_from_world().matrix(), (0, 0, 0, 1)]))
-        placed[image_id - 1] = replace(eye, lens=lens, link_from_camera=world_from_camera)
+        placed[image_id - 1] = replace(eye, lens=lens, link_from_camera=colmap.world_from_camera_of(image))
         points = image.get_observation_points2D()
         pixels = np.reshape([point.xy for point in points], (-1, 2)) - 0.5
         parts.append(Observations.of(image_id - 1, [numbers[point.point3D_id] for point in points], pixels))

@@ -1,5 +1,6 @@
 """What the steps of one calibration share."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -35,7 +36,7 @@ class Job:
     method: str = "board"
     anchored: bool = False
 
-    @property
+    @functools.cached_property
     def corners_m(self) -> Floats:
         return Pattern(self.board).corners_m
 

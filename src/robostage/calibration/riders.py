@@ -62,7 +62,7 @@ def _fit_mount(lens: Lens, knows_lens: bool, first_from_second: Floats, pixels: 
     if np.mean(abs(best.fun) < _AGREES) < 0.6:
         return None
     link_from_camera, zoom = unpack(best.x)
-    return link_from_camera, lens if knows_lens else lens.reframed(lens.size_px, zoom, (1 - zoom) * lens.matrix[:2, 2])
+    return link_from_camera, lens if knows_lens else lens.zoomed(zoom)
 
 
 def place_by_scene(model: Model, views: Sequence[View]) -> Model | None:

@@ -15,6 +15,7 @@ from robostage.takes import catalogue
 from robostage.takes.catalogue import Selection, Summary
 from robostage.takes.store import Store
 from robostage.takes.take import Take
+from robostage.takes.verdicts import GRADES
 
 _MOST_LISTED = 30
 
@@ -87,9 +88,7 @@ def process(
             else [t for t in summaries if t["verdict"] != "good"][-_MOST_LISTED:]
         ):
             print_takes(listed)
-        counts = [
-            f"{sum(take['verdict'] == grade for take in summaries)} {grade}" for grade in ("good", "flawed", "unusable")
-        ]
+        counts = [f"{sum(take['verdict'] == grade for take in summaries)} {grade}" for grade in GRADES]
         print(f"{len(summaries)} take(s): {', '.join(counts)}")
     if problems := [*problems, *(why if path in why else f"{path}: {why}" for path, why in sorted(failed.items()))]:
         raise RefusedError("\n".join(problems))

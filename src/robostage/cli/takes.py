@@ -10,9 +10,9 @@ from robostage.takes import catalogue
 from robostage.takes.catalogue import Selection, Summary
 from robostage.takes.store import Store
 from robostage.takes.take import Take
+from robostage.takes.verdicts import GRADES
 
 Key = Literal["task", "object", "material", "label", "operator", "verdict", "status"]
-_GRADES = "good", "flawed", "unusable"
 
 
 def takes(
@@ -75,7 +75,7 @@ def _totals(summaries: list[Summary], keys: tuple[Key, ...]) -> list[dict[str, o
     return [
         {key: group[0][key] for key in keys}
         | {"takes": len(group), "minutes": round(sum(take["duration_s"] for take in group) / 60, 2)}
-        | {grade: Counter(take["verdict"] for take in group)[grade] for grade in _GRADES}
+        | {grade: Counter(take["verdict"] for take in group)[grade] for grade in GRADES}
         for _, group in sorted(groups.items())
     ]
 

@@ -23,6 +23,7 @@ from robostage.geometry.arrays import DepthMm, Floats, Ints, Pixels
 from robostage.geometry.lens import Lens
 from robostage.media.reframing import Reframer, widest_pinhole
 from robostage.media.sound import Sound, read_sound
+from robostage.media.video import SOUND_RATE_HZ
 from robostage.messages import images, topics
 from robostage.messages import types as msg
 from robostage.messages.bag_chunks import Chunks
@@ -33,7 +34,6 @@ from robostage.sync.take import load_alignment
 from robostage.takes.take import Take
 from robostage.takes.verdicts import read_verdict
 
-SOUND_RATE_HZ = 48_000
 MAX_RATE_HZ, MAX_ROWS = 1000, 10_000_000
 
 

@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ET
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,7 @@ class Index:
     def __getitem__(self, name: str) -> Floats:
         return np.asarray(self.tables.get(name, np.zeros((0, 5))))
 
-    @property
+    @cached_property
     def robot(self) -> Robot | None:
         xml = self.tables["robot"].tobytes()
         return Robot(ET.fromstring(xml), "the take's robot") if xml else None
@@ -205,11 +205,11 @@ def save_tables(path: Path, inputs: str, tables: Mapping[str, Any]) -> None:
     files.partial_path(path).replace(path)
 
 
-def load_tables(path: Path, inputs: str | None = None) -> dict[str, Any] | None:
+def load_tables(path: Path, inputs: str) -> dict[str, Any] | None:
     """None unless it is whole, and made from these inputs."""
     try:
         with np.load(path) as stored:
-            return dict(stored) if inputs in (None, str(stored["inputs"])) else None
+            return dict(stored) if inputs == str(stored["inputs"]) else None
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
 

@@ -68,6 +68,10 @@ class Lens:
         new_from_old[[0, 1], [0, 1]], new_from_old[:2, 2] = scale, shift_px
         return replace(self, size_px=size_px, matrix=new_from_old @ self.matrix)
 
+    def zoomed(self, zoom: float) -> "Lens":
+        """About its principal point."""
+        return self.reframed(self.size_px, zoom, (1 - zoom) * self.matrix[:2, 2])
+
     def resized(self, size_px: tuple[int, int]) -> "Lens":
         scale = np.divide(size_px, self.size_px)
         return self.reframed(size_px, scale, (scale - 1) / 2)

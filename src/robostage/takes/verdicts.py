@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import pydantic
 
@@ -10,6 +10,7 @@ from robostage.errors import RefusedError
 from robostage.stored import Finding, Stored, read_stored
 
 Grade = Literal["good", "flawed", "unusable"]
+GRADES: tuple[Grade, ...] = get_args(Grade)
 
 
 class Verdict(Stored):

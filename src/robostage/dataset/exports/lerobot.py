@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from av.video.reformatter import VideoReformatter
 
-from robostage.dataset.episode import SOUND_RATE_HZ, Episode
+from robostage.dataset.episode import Episode
 from robostage.dataset.exports import card, statistics, videos
 from robostage.dataset.exports.layout import Layout, layout_of
 from robostage.dataset.exports.options import Options, Tell
@@ -23,6 +23,7 @@ from robostage.dataset.exports.shards import DATA_MB, FILE, FILES_A_CHUNK, VIDEO
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.jobs import threads
+from robostage.media.video import SOUND_RATE_HZ
 from robostage.rig.calibration import Intrinsics
 
 _EPISODES_A_GROUP = 20

@@ -28,6 +28,7 @@ class Scene:
     ) -> None:
         """With `one_lens`, all views get one size and focal length. With `one_pose`, none may ride on the arm."""
         self.episode = episode = options.episode(path, nearest=True)
+        self._drift = calibrations.read_drift(episode.take.path)
         asked = options.cameras_among([*episode.cameras, *episode.dropped_cameras])
         self.dropped = {
             name: why for name in asked if (why := self._objection(name, bool(options.camera) and not one_pose))
@@ -68,7 +69,7 @@ class Scene:
         )
 
     def _objection(self, name: str, may_ride: bool) -> str:
-        episode, drift = self.episode, calibrations.read_drift(self.episode.take.path)
+        episode, drift = self.episode, self._drift
         if name in episode.dropped_cameras:
             return episode.dropped_cameras[name]
         if episode.world_from_camera(name) is None:

@@ -90,7 +90,7 @@ def import_bag(
         with open_bag(path) as bag:
             plan = read_map(map_path, {c.topic: c.msgtype for c in bag.connections if c.msgcount})
             joints = _joints(bag, plan, lab)
-            converter = Converter(plan, joints, list(plan.command_joints or ()))
+            converter = Converter(plan, joints)
             start_ns, end_ns = _convert(bag, converter, BagWriter(work.bag), lab)
             unused = sorted({c.topic for c in bag.connections if c.msgcount} - set(converter.readers))
         rig, calibration = _rig(plan, converter, lab)

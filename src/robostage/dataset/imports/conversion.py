@@ -26,9 +26,9 @@ _PNG = b"\x89PNG"
 
 
 class Converter:
-    def __init__(self, plan: TopicMap, joints: dict[str, str], array_order: list[str]) -> None:
+    def __init__(self, plan: TopicMap, joints: dict[str, str]) -> None:
         """`joints` has the new name of each that is kept."""
-        self._joints, self._names, self._array_order = joints, list(joints.values()), array_order
+        self._joints, self._names, self._array_order = joints, list(joints.values()), list(plan.command_joints or ())
         self._state, self._command = np.full((3, len(joints)), np.nan), np.full(len(joints), np.nan)
         self._planned: dict[str, list[tuple[int, list[str], Floats]]] = defaultdict(list)
         self._waiting: list[tuple[int, frozenset[str], Any]] = []
