@@ -3,10 +3,10 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGING := pyproject.toml setup.py constraints.txt
 
-# Mesa's EGL draws the twin with no display. The tests step the system clock with libfaketime, and
-# pyrealsense2 needs libusb.
+# Mesa's EGL draws the twin with no display. The tests step the system clock with libfaketime and
+# open the console in Chromium, and pyrealsense2 needs libusb.
 DEMO_PACKAGES := libegl1 libopengl0 libgl1 libgl1-mesa-dri
-TEST_PACKAGES := libfaketime libusb-1.0-0
+TEST_PACKAGES := chromium libfaketime libusb-1.0-0
 
 # The venv brings its own ROS, which must not be mixed with one that the shell has sourced.
 unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE

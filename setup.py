@@ -5,18 +5,18 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NODES = [
-    "arm", "calibrator", "camera", "cameras", "control_box", "controller", "director", "dslr_array", "flash_detector",
-    "floodlight", "inspector", "monitor", "planner", "recorder", "replay", "safety_filter", "teleop", "tf_publisher",
-    "twin_camera", "vive",
+    "arm", "calibrator", "camera", "cameras", "console", "control_box", "controller", "director", "dslr_array",
+    "flash_detector", "floodlight", "inspector", "monitor", "pendant", "planner", "recorder", "replay", "rviz",
+    "safety_filter", "teleop", "tf_publisher", "twin_camera", "vive",
 ]  # fmt: skip
-SHARED_FOLDERS = ["launch", "urdf", "params/boards", "params/dds", "params/host", "params/rigs"]
+SHARED_FOLDERS = ["launch", "urdf", "params/boards", "params/dds", "params/host", "params/rigs", "params/rviz"]
 
 setup(
     python_requires=">=3.11",
     license="Apache-2.0",
     package_dir={"": "src"},
     packages=find_packages("src"),
-    package_data={"robostage": ["py.typed"]},
+    package_data={"robostage": ["py.typed"], "robostage.console": ["static/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robostage"]),
         ("share/robostage", ["package.xml"]),

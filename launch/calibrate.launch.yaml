@@ -8,9 +8,9 @@ launch:
   - arg:
       name: teleop
       default: none
-      description: "With vive, the controller's move button lets a real arm move"
-      choice: [{value: vive}, {value: external}, {value: none}]
-  - arg: {name: console, default: "false", description: "Whether to show the nodes' health"}
+      description: "With vive or console, its move button lets a real arm move"
+      choice: [{value: vive}, {value: console}, {value: external}, {value: none}]
+  - arg: {name: console, default: "false", description: "Whether to serve the console, and print the nodes' health"}
 
   # Every node that reads the rig adds this board to it, the safety filter included.
   - set_env: {name: ROBOSTAGE_BOARD, value: $(var board)}

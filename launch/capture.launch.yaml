@@ -6,9 +6,10 @@ launch:
       name: teleop
       default: scripted
       description: "The hand controller. With external you publish /teleop/pose, and with none /command/teleop"
-      choice: [{value: vive}, {value: scripted}, {value: external}, {value: none}]
+      choice: [{value: vive}, {value: console}, {value: scripted}, {value: external}, {value: none}]
   - arg: {name: repeat, default: "true", description: "Whether the scripted hand demonstrates over and over, unasked"}
-  - arg: {name: console, default: "true", description: "Whether to show the nodes' health"}
+  - arg: {name: console, default: "true", description: "Whether to serve the console, and print the nodes' health"}
+  - arg: {name: rviz, default: "false", description: "With the console, whether to open rviz2 too"}
   - let: {name: with_controller, value: $(not-equals $(var teleop) none)}
 
   - node:
@@ -33,6 +34,14 @@ launch:
       respawn: "true"
       respawn_delay: 0.5
       param: [*rig, {name: repeat, value: $(var repeat), type: bool}]
+  - node:
+      if: $(equals $(var teleop) console)
+      pkg: robostage
+      exec: pendant_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.5
+      param: [*rig]
   - node:
       if: $(equals $(var teleop) vive)
       pkg: robostage

@@ -6,7 +6,8 @@ launch:
   - arg: {name: drive, default: "false", description: "Whether to send the recorded commands to the rig's arm"}
   - arg: {name: start_arm, default: "true", description: "With drive, false uses the arm that is already running"}
   - arg: {name: rig, default: sim, description: "With drive, the rig whose arm may be moved"}
-  - arg: {name: console, default: "false", description: "Whether to show the nodes' health"}
+  - arg: {name: console, default: "false", description: "Whether to serve the console, and print the nodes' health"}
+  - arg: {name: rviz, default: "false", description: "With the console, whether to open rviz2 too"}
 
   - node:
       pkg: robostage

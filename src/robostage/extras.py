@@ -13,7 +13,7 @@ MODULES_BY_EXTRA = {
     "realsense": ["pyrealsense2"],
     "canon": ["gphoto2"],
     "relay": ["gpiozero", "serial"],
-    "bench": ["mink", "psutil", "xarm"],
+    "bench": ["mink", "playwright", "psutil", "xarm"],
     "cluster": ["distributed"],
     "train": ["torch"],
     "gpu": ["onnxruntime"],

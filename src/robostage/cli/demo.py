@@ -1,9 +1,10 @@
 """robostage demo"""
 
-import os
+import contextlib
 import sys
-import webbrowser
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robostage import extras
 from robostage.cli import terminal
@@ -11,11 +12,18 @@ from robostage.cli.takes import print_takes
 from robostage.dataset.processing import process
 from robostage.errors import RefusedError
 from robostage.media.contact_sheet import write_contact_sheet
+from robostage.messages import topics
+from robostage.messages import types as msg
+from robostage.messages.health import health_by_node
 from robostage.rig.loader import load_lab
 from robostage.takes.take import Take
 from robostage.takes.views import views_before_end
 
+if TYPE_CHECKING:
+    from robostage.nodes.twin_session import Graph
+
 _MAX_TAKES = 10_000
+_UNWATCHED_S = 3.0  # for a page that is only being reloaded
 _CARRYING_BEFORE_END_S = 3.8  # when the hand has the block in the air
 
 
@@ -27,56 +35,91 @@ def demo(
     headless: bool = False,
     json: bool = False,
 ) -> None:
-    """Record demonstrations on the twin, in a ROS domain of their own.
+    """Open the console on the twin, in a ROS domain of its own. A scripted hand records takes until you take over.
 
     Args:
         takes: How many to record.
         out: The folder to add them to.
         seed: Where the objects start. Each further take adds one.
         rig: sim, sim86, or a rig file whose devices are the twin's.
-        headless: Don't open the contact sheet at the end.
-        json: Print the takes as JSON, and nothing else.
+        headless: Only record the takes, with no console.
+        json: The same, and print the takes as JSON and nothing else.
     """
     if not 1 <= takes <= _MAX_TAKES or not 0 <= seed < 2**31:
         terminal.bad_usage("demo", f"--takes is from 1 to {_MAX_TAKES}, and --seed from 0 to {2**31 - 1}")
     if not load_lab(rig).rig.simulated:
         raise RefusedError(f"{rig} is a real rig, and the demo only runs on the twin")
-    recorded = _record(takes, {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": "false"})
+    extras.require("ros")
+    from robostage.nodes.twin_session import private_graph
+
+    has_console = not (headless or json)
+    print("Starting the capture graph on the twin", file=sys.stderr)
+    arguments = {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": str(has_console).lower()}
+    with private_graph("capture", arguments) as graph:
+        if has_console:
+            terminal.show_link(graph.console_link(), open_it=True)
+        graph.wait_until_ready()
+        graph.client.call("/safety/resume")  # an emulated arm starts stopped
+        if has_console:
+            with contextlib.suppress(KeyboardInterrupt):
+                _report(_record(graph, takes, may_be_cut_short=True), json)
+                _stay(graph)
+            return
+        recorded = _record(graph, takes, may_be_cut_short=False)
+    _report(recorded, json)
+
+
+def _record(graph: "Graph", count: int, may_be_cut_short: bool) -> list[Take]:
+    from robostage.nodes.twin_session import Demonstrator
+    from robostage.twin.pick_place import TASK_TEXT
+
+    demonstrator, recorded = Demonstrator(graph), list[Take]()
+    try:
+        while len(recorded) < count and not demonstrator.is_taken_over:
+            print(f"Recording take {len(recorded) + 1} of {count}", file=sys.stderr)
+            recorded.append(demonstrator.record(TASK_TEXT))
+    except RefusedError as error:
+        if not may_be_cut_short:
+            raise
+        print(f"The scripted hand has stopped: {error}", file=sys.stderr)
+    graph.client.set_parameters("director", operator="")
+    if recorded:
+        counting = graph.client.every(5.0, lambda: print(f"  {_movies(recorded)} so far", file=sys.stderr))
+        print(f"Drawing {len(recorded) * len(recorded[0].record().dslrs)} DSLR movies", file=sys.stderr)
+        for take in recorded:
+            demonstrator.wait_for_movies(take)
+        counting.cancel()
+    print(file=sys.stderr)
+    return recorded
+
+
+def _report(recorded: list[Take], json: bool) -> None:
     for take in recorded:
         process(take)
     summaries = [take.summary() for take in recorded]
-    sheet = recorded[-1].path / "derived" / "contact_sheet.png"
-    if views := views_before_end(recorded[-1], _CARRYING_BEFORE_END_S):
-        write_contact_sheet(sheet, views)
+    views = views_before_end(recorded[-1], _CARRYING_BEFORE_END_S) if recorded else {}
+    if views:
+        write_contact_sheet(sheet := recorded[-1].path / "derived" / "contact_sheet.png", views)
     if json:
         terminal.print_json(summaries)
-        return
-    print_takes(summaries)
-    if views:
-        print(f"\nContact sheet: {sheet}")
-        if not headless and (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-            webbrowser.open(sheet.as_uri())
+    elif recorded:
+        print_takes(summaries)
+        print(f"\nContact sheet: {sheet}" if views else "")
 
 
-def _record(count: int, arguments: dict[str, object]) -> list[Take]:
-    extras.require("ros")
-    from robostage.nodes.twin_session import Demonstrator, private_graph
-    from robostage.twin.pick_place import TASK_TEXT
+def _stay(graph: "Graph") -> None:
+    """At a terminal until Ctrl-C. A script goes on once no page is open."""
+    watched_s = time.monotonic()
 
-    print("Starting the capture graph on the twin", file=sys.stderr)
-    with private_graph("capture", arguments) as graph:
-        demonstrator, recorded = Demonstrator(graph), []
-        graph.wait_until_ready()
-        graph.client.call("/safety/resume")  # an emulated arm starts stopped
-        for number in range(1, count + 1):
-            print(f"Recording take {number} of {count}", file=sys.stderr)
-            recorded.append(demonstrator.record(TASK_TEXT))
-        graph.client.every(5.0, lambda: print(f"  {_movies(recorded)} so far", file=sys.stderr))
-        print(f"Drawing {count * len(recorded[0].record().dslrs)} DSLR movies", file=sys.stderr)
-        for take in recorded:
-            demonstrator.wait_for_movies(take)
-    print(file=sys.stderr)
-    return recorded
+    def hear(message: msg.DiagnosticArray) -> None:
+        nonlocal watched_s
+        if (console := health_by_node(message).get("console")) and console["pages"] != "0":
+            watched_s = time.monotonic()
+
+    graph.client.subscribe(topics.DIAGNOSTICS, hear)
+    if is_at_terminal := sys.stdin.isatty() and sys.stdout.isatty():
+        print(f"The arm is yours, at {graph.console_link()}\nCtrl-C ends the demo.")
+    graph.client.wait(lambda: not is_at_terminal and time.monotonic() - watched_s > _UNWATCHED_S, float("inf"))
 
 
 def _movies(takes: list[Take]) -> int:

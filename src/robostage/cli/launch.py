@@ -7,6 +7,7 @@ from robostage import extras
 from robostage.cli import terminal
 from robostage.cli.launcher import runner
 from robostage.cli.launcher.description import ArgumentError, describe
+from robostage.console import access
 from robostage.files import share_dir
 from robostage.nodes import isolation
 from robostage.rig.loader import load_lab
@@ -26,6 +27,7 @@ def launch(graph: str, arguments: tuple[str, ...] = (), /) -> None:
     if malformed := [argument for argument in arguments if ":=" not in argument]:
         terminal.bad_usage("launch", f"write {malformed[0]!r} as NAME:=VALUE")
     given = {name: value for name, _, value in (argument.partition(":=") for argument in arguments)}
+    access.ensure_secret()
     try:
         description = describe(file.absolute(), given, os.environ)
     except ArgumentError as error:

@@ -8,10 +8,11 @@ import sys
 from robostage.errors import RefusedError
 
 COMMANDS = {
-    "demo": "record demonstrations on the twin, with no hardware",
+    "demo": "record demonstrations on the twin, and drive it from a browser",
     "launch": "start a graph: capture, calibrate, replay or monitor",
     "take": "start, stop, discard, restore or label a take",
     "takes": "list, filter, total or relabel the takes in a folder",
+    "review": "scrub and label the takes in a folder, in a browser",
     "process": "recover, sync, check and judge the takes in a folder",
     "export": "write takes as a LeRobot dataset, for 3D reconstruction, or as a mosaic",
     "import": "make takes of other tools' bags and videos, or attach cameras' cards to takes",

@@ -1,7 +1,9 @@
 """How commands read their arguments and print their results."""
 
 import json
+import os
 import sys
+import webbrowser
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, NoReturn, TypeVar
 
@@ -31,6 +33,12 @@ def bad_usage(command: str, problem: str) -> NoReturn:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1))
+
+
+def show_link(link: str, open_it: bool) -> None:
+    print(f"The console is at {link}", flush=True)
+    if open_it and (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):  # or a text browser would open
+        webbrowser.open(link)
 
 
 def plain(text: str) -> str:

@@ -11,6 +11,7 @@ from robostage.control.clearance import BOX, CAPSULE, JOINT, PLANE, Model, gaps_
 from robostage.geometry.arrays import Floats, Ints
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import Lab
+from robostage.rig.obstacles import FENCE_SIDES, THE_TABLE, declared_obstacles
 from robostage.rig.urdf import ATTACHED, GRIPPER, TABLE, Shape
 
 _CELL_M = 0.035  # a moving box is covered by capsules about this wide
@@ -44,11 +45,11 @@ def model_of(lab: Lab, chain: Chain) -> tuple[Model, list[str]]:
     boxes = [solid for solid in solids if solid.frame == 0 and solid.shape.kind == "box" and solid.name != TABLE]
     covers = [(s, add_capsules(s, _cover(s.shape))) for s in solids if s.frame or s.shape.kind != "box"]
     fence_m = np.array([lab.rig.fence.min, lab.rig.fence.max])
-    sides = [f"the fence's {side} {axis}" for axis in "xyz" for side in ("min", "max")]
+    sides = list(FENCE_SIDES)
     # The table counts as a whole plane, which lets the fingers' true corners come right up to it.
     table_m = max((ball[2] + ball[6] for s in solids if s.name == TABLE for ball in _balls(s.shape)), default=-np.inf)
     if table_m >= fence_m[0, 2] - 1e-9:
-        fence_m[0, 2], sides[4] = table_m, "the table"
+        fence_m[0, 2], sides[4] = table_m, THE_TABLE
     for solid, cover in covers:
         if solid.frame:
             balls = add_capsules(solid, _balls(solid.shape))
@@ -104,12 +105,8 @@ def _solids(lab: Lab, chain: Chain) -> Iterator[_Solid]:
         for shape in link.collisions:
             closed, opened = (placed(link.name, shape, each_m) for each_m in (robot.gripper.lower, robot.gripper.upper))
             yield _Solid(link.name, robot.moves(link.name), _swept(shape, closed, opened))
-    for volume in lab.rig.keep_out:
-        yield _Solid(f"keep-out {volume.name}", 0, volume.shape)
-    for camera in lab.rig.all_cameras:
-        if (housing := camera.housing_at(lab.mount(camera))) and not robot.moves(camera.link):
-            in_world = placed(camera.link, housing.shape, 0.0)
-            yield _Solid(f"camera {camera.name}", 0, _swept(housing.shape, in_world, in_world))
+    for name, shape in declared_obstacles(lab):
+        yield _Solid(name, 0, shape)
 
 
 def _swept(shape: Shape, start: Floats, end: Floats) -> Shape:

@@ -28,7 +28,7 @@ from robostage.messages import images, topics
 from robostage.messages import types as msg
 from robostage.messages.bag_chunks import Chunks
 from robostage.rig.frames import world_from_links
-from robostage.rig.urdf import WORLD
+from robostage.rig.urdf import WORLD, Robot
 from robostage.stored import Finding
 from robostage.sync.take import load_alignment
 from robostage.takes.take import Take
@@ -116,6 +116,15 @@ class Episode(ArmRows):
             if isinstance(each, Reader):
                 each.close()
         self._opened = {}
+
+    def release(self, camera: str) -> None:
+        """Free the camera's decoder, which its next frame opens again."""
+        if reader := self._opened.get((os.getpid(), camera)):
+            reader.close()
+
+    @property
+    def robot(self) -> Robot | None:
+        return self._index.robot
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_opened": {}}

@@ -84,8 +84,8 @@ def process(take: Take, again: bool = False) -> bool:
             damaged = Finding(kind="bag_damaged", message=str(error).replace(f"{take.path}/", ""), severity="unusable")
             _save(take, Verdict(complete=True, inputs=_inputs(take), findings=[damaged]))
             return True
-        alignment, movies = _alignment(take), movies_of(take, take.movie_cameras(record))
-        verdict = judging.judge(record, index, alignment, movies)
+        movies = movies_of(take, take.movie_cameras(record))  # first, so that the alignment has each of these
+        verdict = judging.judge(record, index, _alignment(take), movies)
         verdict.findings += _check_drift(take)
         # A movie that arrived meanwhile is not in this verdict, which is then made again.
         if recorded == _digest(take, _recordings(take)):

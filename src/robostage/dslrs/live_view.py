@@ -1,38 +1,43 @@
-"""Fetches one Canon's live view, for as long as someone wants it."""
+"""Fetches one Canon's live view, or those of several in turn, for as long as someone wants it."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from robostage.dslrs.array import Array
 from robostage.dslrs.client import HostClient, HostError
 
-_LEAST_PERIOD_S = 1 / 30
 _RETRY_S = 0.3
 
 
 class LiveView:
-    def __init__(self, array: Array, serial: str, on_jpeg: Callable[[float, bytes], object]) -> None:
-        """A preview has no timestamp, so `on_jpeg` is given the monotonic time at which it was asked for."""
-        self._array, self._serial, self._on_jpeg = array, serial, on_jpeg
+    def __init__(
+        self,
+        array: Array,
+        serials: Iterator[str],
+        on_jpeg: Callable[[str, float, bytes], object],
+        period_s: float = 1 / 30,
+    ) -> None:
+        """A preview has no timestamp, so `on_jpeg` is given its serial and the monotonic time of asking."""
+        self._array, self._serials, self._on_jpeg, self._period_s = array, serials, on_jpeg, period_s
         self.closing = threading.Event()
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
 
     def _run(self) -> None:
-        client: HostClient | None = None
+        clients: dict[str, HostClient] = {}
         while not self.closing.is_set():
-            asked_s, period_s = time.monotonic(), _RETRY_S
-            if host := self._array.last_hosts.get(self._serial):
-                client = client if client and client.name == host else self._array.links[host].client()
+            serial, asked_s, period_s = next(self._serials), time.monotonic(), _RETRY_S
+            if host := self._array.last_hosts.get(serial):
+                clients[host] = clients.get(host) or self._array.links[host].client()
                 try:
-                    jpeg = client.ask("GET", f"/cameras/{self._serial}/preview")
+                    jpeg = clients[host].ask("GET", f"/cameras/{serial}/preview")
                 except HostError:
                     pass  # the array's own status says why
                 else:
-                    period_s = _LEAST_PERIOD_S
+                    period_s = self._period_s
                     if not self.closing.is_set():
-                        self._on_jpeg(asked_s, jpeg)
+                        self._on_jpeg(serial, asked_s, jpeg)
             self.closing.wait(asked_s + period_s - time.monotonic())
-        if client:
+        for client in clients.values():
             client.close()

@@ -28,6 +28,11 @@ def run_first() -> None:
 def run_last() -> None:
     """Give way to the control loop, which any user may do."""
     for thread in _threads():
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
-            os.setpriority(os.PRIO_PROCESS, thread, _BACKGROUND_NICENESS)
+        run_thread_last(thread)
+
+
+def run_thread_last(thread: int = 0) -> None:
+    """The same for one thread, or else the caller, and for those that it starts."""
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+        os.setpriority(os.PRIO_PROCESS, thread, _BACKGROUND_NICENESS)

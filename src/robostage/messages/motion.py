@@ -60,8 +60,11 @@ def no_pose(stamp_ns: int, frame: str) -> msg.PoseStamped:
 
 
 def pose_of(message: msg.PoseStamped) -> Floats:
-    """Not a number unless the message holds a real pose."""
-    p, q = message.pose.position, message.pose.orientation
+    return matrix_of(message.pose.position, message.pose.orientation)
+
+
+def matrix_of(p: msg.Point | msg.Vector3, q: msg.Quaternion) -> Floats:
+    """Not a number unless these are a real pose."""
     if not abs(math.hypot(q.w, q.x, q.y, q.z) - 1) < 0.1:
         return np.full((4, 4), np.nan)
     return poses.pose((p.x, p.y, p.z), poses.rotation_from_wxyz((q.w, q.x, q.y, q.z)))
@@ -79,6 +82,13 @@ def transforms(stamp_ns: int, edges: Iterable[tuple[str, str, Floats]]) -> msg.T
             for parent, child, parent_from_child in edges
         ]
     )
+
+
+def edges_of(message: msg.TFMessage) -> list[tuple[str, str, Floats]]:
+    return [
+        (each.header.frame_id, each.child_frame_id, matrix_of(each.transform.translation, each.transform.rotation))
+        for each in message.transforms
+    ]
 
 
 class Buttons(NamedTuple):
@@ -103,6 +113,38 @@ def buttons_of(message: msg.Joy) -> Buttons:
         return Buttons()
     pressed = map(bool, message.buttons[: len(Buttons._fields) - 1].tolist())
     return Buttons(min(max(float(message.axes[0]), 0.0), 1.0), *pressed)
+
+
+class Jog(NamedTuple):
+    """What someone at the console asks of the tool. Rates are from -1 to 1, along and about the world's axes."""
+
+    shift: tuple[float, ...] = (0.0, 0.0, 0.0)
+    turn: tuple[float, ...] = (0.0, 0.0, 0.0)
+    grip: float = 0.0
+    """Positive closes."""
+    move: bool = False
+    world_from_target: Floats | None = None
+    """Takes the place of `shift` and `turn`."""
+
+    @property
+    def is_idle(self) -> bool:
+        return not any((*self.shift, *self.turn, self.grip, self.move)) and self.world_from_target is None
+
+
+def jog_joy(stamp_ns: int, driver: str, jog: Jog) -> msg.Joy:
+    target = () if jog.world_from_target is None else poses.as_vectors(jog.world_from_target[None])[0]
+    axes = np.array([*jog.shift, *jog.turn, jog.grip, *target], np.float32)
+    return msg.Joy(msg.header(stamp_ns, driver), axes, np.array([jog.move], np.int32))
+
+
+def jog_of(message: msg.Joy) -> Jog:
+    """A message that is not sound asks for nothing."""
+    axes = message.axes.tolist()
+    target = matrix_of(msg.Point(*axes[7:10]), msg.Quaternion(*axes[10:])) if len(axes) == 14 else None
+    if len(axes) not in (7, 14) or not np.isfinite(axes).all() or (target is not None and np.isnan(target).any()):
+        return Jog()
+    rates = np.clip(axes[:7], -1, 1).tolist()
+    return Jog(tuple(rates[:3]), tuple(rates[3:6]), rates[6], bool(message.buttons[:1].any()), target)
 
 
 def held(stamp_ns: int, is_held: bool) -> msg.Joy:

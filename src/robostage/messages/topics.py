@@ -36,6 +36,7 @@ class Topic(Generic[MessageT]):
 
 CONTROLLER_POSE = Topic("/teleop/pose", msg.PoseStamped)
 CONTROLLER_BUTTONS = Topic("/teleop/buttons", msg.Joy)
+JOG = Topic("/teleop/jog", msg.Joy)
 FEEDBACK = Topic("/teleop/feedback", msg.JoyFeedback)
 MOVE_BUTTON = Topic("/safety/move_button", msg.Joy)
 WISHES = {source: Topic(f"/command/{source}", msg.JointTrajectory) for source in ("teleop", "program", "policy")}
@@ -54,6 +55,7 @@ CLOCK = Topic("/clock", msg.Clock)
 
 DIAGNOSTICS = Topic("/diagnostics", msg.DiagnosticArray)
 SAFETY_EVENTS = Topic("/safety/events", msg.DiagnosticArray)
+SAFETY_MARKERS = Topic("/safety/markers", msg.MarkerArray)
 TAKE_STATUS = Topic("/take/status", msg.DiagnosticArray, LATCHED)
 VERDICT = Topic("/take/verdict", msg.DiagnosticArray, LATCHED)
 SAFETY_STATUS = Topic("/safety/status", msg.DiagnosticArray, LATCHED)
@@ -70,8 +72,8 @@ CONTROLLER_STATUS = Topic("/controller/status", msg.DiagnosticArray, LATCHED)
 class CameraTopics:
     """One camera's topics, named as image_transport names them."""
 
-    def __init__(self, camera: str) -> None:
-        root = f"/cameras/{camera}"
+    def __init__(self, camera: str, namespace: str = "/cameras") -> None:
+        root = f"{namespace}/{camera}"
         self.colour = Topic(f"{root}/color/image_raw", msg.Image, FRAMES)
         self.jpeg = Topic(f"{root}/color/image_raw/compressed", msg.CompressedImage, FRAMES)
         self.colour_info = Topic(f"{root}/color/camera_info", msg.CameraInfo, FRAMES)
@@ -81,3 +83,7 @@ class CameraTopics:
             (Topic(f"{side}/image_raw", msg.Image, FRAMES), Topic(f"{side}/camera_info", msg.CameraInfo, FRAMES))
             for side in (f"{root}/infra1", f"{root}/infra2")
         ]
+
+
+DSLR_STILLS = CameraTopics("stills", "/dslr_array")
+"""Each DSLR's live view in turn, told apart by `frame_id`."""

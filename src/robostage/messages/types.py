@@ -12,6 +12,7 @@ from rosbags.typesys.stores import ros2_jazzy as jazzy
 
 CameraInfo = jazzy.sensor_msgs__msg__CameraInfo
 Clock = jazzy.rosgraph_msgs__msg__Clock
+ColorRGBA = jazzy.std_msgs__msg__ColorRGBA
 CompressedImage = jazzy.sensor_msgs__msg__CompressedImage
 DiagnosticArray = jazzy.diagnostic_msgs__msg__DiagnosticArray
 DiagnosticStatus = jazzy.diagnostic_msgs__msg__DiagnosticStatus
@@ -25,6 +26,9 @@ JointTrajectoryPoint = jazzy.trajectory_msgs__msg__JointTrajectoryPoint
 Joy = jazzy.sensor_msgs__msg__Joy
 JoyFeedback = jazzy.sensor_msgs__msg__JoyFeedback
 KeyValue = jazzy.diagnostic_msgs__msg__KeyValue
+Marker = jazzy.visualization_msgs__msg__Marker
+MarkerArray = jazzy.visualization_msgs__msg__MarkerArray
+MeshFile = jazzy.visualization_msgs__msg__MeshFile
 Point = jazzy.geometry_msgs__msg__Point
 Pose = jazzy.geometry_msgs__msg__Pose
 PoseStamped = jazzy.geometry_msgs__msg__PoseStamped

@@ -39,6 +39,8 @@ class Node(Wire, abc.ABC):
     carries_images: ClassVar[bool] = False
     runs_first: ClassVar[bool] = False
     """Whether it is part of the control loop."""
+    may_wait: ClassVar[bool] = True
+    """Whether, if it carries images, it gives way to other nodes."""
     on_network: ClassVar[bool] = False
 
     def __init__(self) -> None:

@@ -15,6 +15,8 @@ from robostage.nodes.base import RigNode
 from robostage.nodes.wire import Outlet
 from robostage.rig.cameras import Camera
 
+_STILLS_HZ, _STILLS_ROUND_S = 10.0, 2.0
+
 
 def own_camera(node: RigNode, simulated: bool) -> Camera:
     cameras = {camera.name: camera for camera in node.lab.rig.live_cameras if camera.simulated == simulated}
@@ -22,6 +24,14 @@ def own_camera(node: RigNode, simulated: bool) -> Camera:
     if name not in cameras:
         raise RefusedError(f"the rig has no live camera {name!r} for this node. It has: {', '.join(cameras)}")
     return cameras[name]
+
+
+class Stills:
+    """The publishers that all DSLRs share, so that a wall of 86 costs about as much as one live view."""
+
+    def __init__(self, wire: RigNode) -> None:
+        self.jpeg, self.info = wire.publisher(topics.DSLR_STILLS.jpeg), wire.publisher(topics.DSLR_STILLS.colour_info)
+        self.period_s = max(1 / _STILLS_HZ, _STILLS_ROUND_S / len(wire.lab.rig.dslrs))
 
 
 class CameraOutlets:
@@ -82,14 +92,19 @@ class CameraOutlets:
             image_outlet.send(images.grey_image(self._stamp(index, stamp_ns).header, grey))
             info_outlet.send(self._infos[index])
 
-    def send_jpeg(self, stamp_ns: int, jpeg: bytes) -> None:
+    def send_jpeg(self, stamp_ns: int, jpeg: bytes, stills: Stills | None = None) -> None:
         """A live view as the camera gave it, whose size is not its movies'."""
         if (size_px := images.jpeg_size_px(jpeg)) is None:
             return
         if size_px != self._lenses[0].size_px:
             self._describe_nominal(size_px)
         info = self._stamp(0, stamp_ns)
-        self._jpeg.send(image := images.wrapped_jpeg(info.header, jpeg))
+        image = images.wrapped_jpeg(info.header, jpeg)
+        if stills:
+            stills.info.send(info)
+            stills.jpeg.send(image)
+            return
+        self._jpeg.send(image)
         if self._colour.listeners:
             self._colour.send(images.colour_image(info.header, images.rgb_of(image)))
         self._colour_info.send(info)

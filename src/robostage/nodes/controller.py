@@ -1,4 +1,4 @@
-"""The twin's hand controller, held by the scripted hand."""
+"""The twin's hand controller, held by the scripted hand until someone at the console takes it."""
 
 import time
 
@@ -6,11 +6,11 @@ from std_srvs.srv import Trigger
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
-from robostage.messages import motion, topics
+from robostage.messages import topics
+from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, health_of
 from robostage.nodes import twin_link
-from robostage.nodes.base import RigNode
-from robostage.rig.urdf import WORLD
+from robostage.nodes.pendant import PendantNode
 from robostage.twin.hand import ScriptedHand
 from robostage.twin.world import World
 
@@ -18,10 +18,10 @@ DEMONSTRATE = "/controller/demonstrate"
 _PAUSE_S = 0.5
 
 
-class ControllerNode(RigNode):
+class ControllerNode(PendantNode):
     name = "controller"
     status_topic = topics.CONTROLLER_STATUS
-    runs_first = True
+    samples_at_once = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,8 +33,6 @@ class ControllerNode(RigNode):
         self._arm_is_free = self._scene_is_used = False
         self._demonstrations, self._succeeded = 0, False
         self._idle_since_s = time.monotonic()
-        self._pose = self.publisher(topics.CONTROLLER_POSE)
-        self._buttons = self.publisher(topics.CONTROLLER_BUTTONS)
         self._reset = self.ros.create_client(Trigger, twin_link.RESET)
         self.subscribe(topics.SAFETY_STATUS, lambda message: self._on_safety(health_of(message)))
         self.serve(DEMONSTRATE, self._demonstrate)
@@ -43,13 +41,22 @@ class ControllerNode(RigNode):
     def _on_safety(self, safety: Health) -> None:
         self._arm_is_free = safety["state"] != "stopped"
 
+    def _on_jog(self, message: msg.Joy) -> None:
+        super()._on_jog(message)
+        if self._pendant.driver(time.monotonic()) is not None and not self._sampling:
+            if self._hand:
+                self._hand.let_go()
+            self._set_sampling(True)
+            self.report()
+
     def _on_state(self, time_s: float, state: Floats) -> None:
+        if self._sampling and self._hand:
+            return
         self._world.set_state(state)
         truth = self._world.truth()
         hand = self._hand = self._hand or ScriptedHand(truth)
-        was_busy, sample, stamp_ns = hand.busy, hand.sample(time_s, truth), time.time_ns()
-        self._buttons.send(motion.joy(stamp_ns, sample.buttons))
-        self._pose.send(motion.pose_stamped(stamp_ns, WORLD, sample.world_from_hand))
+        was_busy = hand.busy
+        self._send(*hand.sample(time_s, truth))
         if was_busy and not hand.busy:
             self._demonstrations, self._succeeded = self._demonstrations + 1, truth.succeeded
             self.report()
@@ -65,6 +72,9 @@ class ControllerNode(RigNode):
     def _demonstrate(self) -> str:
         if self._hand is None or self._hand.busy:
             raise RefusedError("the hand is busy, or can't see the twin yet")
+        if self._pendant.driver(time.monotonic()) is not None:
+            raise RefusedError("someone is driving from the console")
+        self._set_sampling(False)
         self._hand.demonstrate()
         return "demonstrating"
 
@@ -72,7 +82,9 @@ class ControllerNode(RigNode):
         if self._hand is None:
             return Health("waiting for the twin", Level.WARN)
         values = {"demonstrations": str(self._demonstrations), "succeeded": str(self._succeeded).lower()}
-        return Health("demonstrating" if self._hand.busy else "resting", values=values)
+        values["taken_over"] = str(bool(self._sampling)).lower()
+        doing = "the console has the arm" if self._sampling else "demonstrating" if self._hand.busy else "resting"
+        return Health(doing, values=values)
 
 
 NODE = ControllerNode

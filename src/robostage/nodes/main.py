@@ -78,7 +78,7 @@ def _run(node_class: "type[Node]", signals: list[int]) -> None:
     gc.freeze()  # or each full collection walks all that was imported, for tens of milliseconds
     if node.runs_first:
         priority.run_first()
-    elif node.carries_images:
+    elif node.carries_images and node.may_wait:
         priority.run_last()
     try:
         while not (signals or node.ending):

@@ -1,5 +1,6 @@
 """Writes the open take, and watches the streams that takes need. The director tells it when."""
 
+import json
 import time
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class RecorderNode(RigNode):
         types: dict[str, str | None] = dict.fromkeys(extras) | {topic.name: topic.type_name for topic in known}
         self._taps = {topic: Tap(topic, type_name, self._on_message) for topic, type_name in types.items()}
         self._watchdog = streams.Watchdog((topic.name, patience_s) for topic, patience_s in steady)
+        self._rates = streams.Rates(self.lab.rig, time.monotonic())
         self._unwatched = [*(topic.name for topic in streams.LATCHED_TOPICS), *extras]
         self._required = {*self._watchdog.silent, *self._unwatched}
         self._watchdog.also_watch(extras)
@@ -56,6 +58,7 @@ class RecorderNode(RigNode):
 
     def _on_message(self, tap: Tap, data: bytes) -> None:
         self._watchdog.heard(tap.topic, time.monotonic())
+        self._rates.counts[tap.topic] += 1
         if recording := self._recording:
             if tap.topic not in recording.topics:
                 assert tap.type_name is not None
@@ -67,6 +70,7 @@ class RecorderNode(RigNode):
             tap.adapt(self, without_gaps=self._recording is not None)
 
     def _watch(self) -> None:
+        self._rates.update(time.monotonic())
         newly_silent = self._watchdog.check(time.monotonic())
         if (recording := self._recording) and not self.ending:
             if stalled_s := self._watchdog.stalled_s:
@@ -143,6 +147,7 @@ class RecorderNode(RigNode):
             "missing_cameras": " ".join(self._missing_cameras()),
             "problem": next((tap.problem for tap in self._taps.values() if tap.problem), ""),
             "ended_because": self._ended_because,
+            "rates_hz": json.dumps(self._rates.hz),
             **self._texts(),
         }
         if self._store.path.is_dir():

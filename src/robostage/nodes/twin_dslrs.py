@@ -1,13 +1,15 @@
 """The DSLR array node's simulated side."""
 
+import itertools
 import time
 from collections.abc import Callable
 
 from robostage.dslrs.report import Report
-from robostage.messages import stamps
+from robostage.messages import images, stamps
+from robostage.messages import types as msg
 from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
-from robostage.nodes.camera_outlets import CameraOutlets
+from robostage.nodes.camera_outlets import CameraOutlets, Stills
 from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import dslr
@@ -35,6 +37,8 @@ class TwinDslrs:
             lambda time_s, on: self._write(lambda card: card.add_light_edge(time_s, on)),
         )
         node.every(1 / _LIVE_VIEW_HZ, self._show_live_views)
+        self._stills, self._turns = Stills(node), itertools.cycle(zip(self._cameras, self._outlets, strict=True))
+        node.every(self._stills.period_s, self._show_still)
 
     def follow(self, store: Store, take: Take | None, offset_ns: int) -> None:
         take_id = take.path.name if take else ""
@@ -79,6 +83,14 @@ class TwinDslrs:
                     )
                 middle_s = self._history.times_s[-1] - dslr.readout_s(camera)
                 outlets.send(stamps.system_ns(middle_s), self._live_views[camera.name].expose(self._history, middle_s))
+
+    def _show_still(self) -> None:
+        if self._history.times_s and self._stills.jpeg.listeners and not self._card:
+            (camera, outlets), time_s = next(self._turns), self._history.times_s[-1]
+            rgb = self._renderer.colour(camera, self._history.state_at(time_s), False, True)
+            outlets.send_jpeg(
+                stamps.system_ns(time_s), images.jpeg_image(msg.header(0), rgb).data.tobytes(), self._stills
+            )
 
     def report(self) -> Report:
         card, pending, failed = self._card, self._darkroom.pending, self._darkroom.failed

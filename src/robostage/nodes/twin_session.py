@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import tempfile
 import time
@@ -19,6 +20,7 @@ from robostage.takes.take import Take
 _READY_S = 180.0  # a first run compiles the control loop
 _DEMONSTRATION_S = 120.0
 _LOG_TAIL_LINES = 15
+_CONSOLE_LINK = re.compile(r"The console is at (\S+)\n")
 
 
 class Graph:
@@ -47,6 +49,11 @@ class Graph:
         if not self.client.wait(lambda: self.client.take["ready"] == "true", _READY_S):
             raise self.failure("the graph never became ready")
 
+    def console_link(self) -> str:
+        if not self.client.wait(lambda: _CONSOLE_LINK.search(self.log), _READY_S):
+            raise self.failure("the console never started")
+        return str(_CONSOLE_LINK.findall(self.log)[-1])
+
     def close(self) -> None:
         with self._log, self.client:
             children.stop([self.process], grace_s=15.0)
@@ -68,7 +75,12 @@ class Demonstrator:
         self._dslrs = Status(graph.client, topics.DSLR_STATUS)
         self._scene_is_used = False
 
+    @property
+    def is_taken_over(self) -> bool:
+        return self._hand["taken_over"] == "true"
+
     def record(self, task: str) -> Take:
+        """If someone takes over at the console, the take is discarded."""
         client, hand = self._client, self._hand
         if self._scene_is_used:
             client.call("/twin/reset")
@@ -76,9 +88,15 @@ class Demonstrator:
         client.set_parameters("director", task=task, operator="scripted hand")
         take = Take(Path(client.call("/take/start")))
         done_before = hand["demonstrations"]
-        client.call("/controller/demonstrate")
-        if not client.wait(lambda: hand["demonstrations"] != done_before, _DEMONSTRATION_S):
+        if not self.is_taken_over:
+            client.call("/controller/demonstrate")
+        if not client.wait(lambda: hand["demonstrations"] != done_before or self.is_taken_over, _DEMONSTRATION_S):
             raise self._graph.failure("the scripted hand never finished")
+        if client.take["id"] != take.path.name:
+            raise RefusedError(f"{take.path.name} ended before its demonstration did")
+        if hand["demonstrations"] == done_before:
+            client.call("/take/discard")
+            raise RefusedError(f"someone took over, so {take.path.name} is marked as discarded")
         client.set_parameters("director", label="success" if hand["succeeded"] == "true" else "failure")
         client.call("/take/stop")
         return take

@@ -75,7 +75,9 @@ class Wire:
 
         return self.subscribe_bytes(topic.name, type_name, receive, delivery or topic.delivery)
 
-    def subscribe_bytes(self, name: str, type_name: str, callback: Callable[[bytes], None], delivery: Delivery) -> Any:
+    def subscribe_bytes(
+        self, name: str, type_name: str, callback: Callable[[bytes], object], delivery: Delivery
+    ) -> Any:
         return self.ros.create_subscription(message_class(type_name), name, callback, qos_profile(delivery), raw=True)
 
     def every(self, period_s: float, callback: Callable[[], object]) -> Any:

@@ -1,6 +1,6 @@
 """Which topics a take holds, and a watchdog on those that must keep coming."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +12,7 @@ from robostage.rig.schema import Rig
 SILENT_S = 0.5
 _OWN_STALL_S = 0.3
 _ARRIVALS = 8
+_RATES_S = 2.0
 
 LATCHED_TOPICS: list[Topic[Any]] = [topics.TF_STATIC, topics.ROBOT_DESCRIPTION]
 """Required in each take, but sent only once."""
@@ -97,3 +98,18 @@ class Watchdog:
         ]
         self.went_silent = [topic for topic in self.silent if topic in self._heard_s]
         return [topic for topic in self.silent if topic not in was_silent]
+
+
+class Rates:
+    """Of the arm's two streams and each camera's colour, in whole hertz. Times are monotonic."""
+
+    def __init__(self, rig: Rig, now_s: float) -> None:
+        colour = [CameraTopics(camera.name).jpeg.name for camera in rig.live_cameras]
+        self.hz = dict.fromkeys([topics.JOINT_STATES.name, topics.ARM_COMMAND.name, *colour], 0)
+        self.counts: Counter[str] = Counter()
+        self._since_s = now_s
+
+    def update(self, now_s: float) -> None:
+        if (span_s := now_s - self._since_s) >= _RATES_S:
+            self.hz, self._since_s = {topic: round(self.counts[topic] / span_s) for topic in self.hz}, now_s
+            self.counts.clear()

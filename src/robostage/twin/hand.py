@@ -40,6 +40,9 @@ class ScriptedHand:
     def demonstrate(self) -> None:
         self._script = self._pick_and_place()
 
+    def let_go(self) -> None:
+        self._script, self._clutch, self._trigger = None, False, 0.0
+
     def sample(self, now_s: float, truth: Truth) -> Sample:
         self._now_s, self._truth = now_s, truth
         if self._script is not None and next(self._script, "done"):
