@@ -15,6 +15,7 @@ def capture(tmp_path):
 
         def start(rig=None, environment=None, ready=True, launch="capture", **arguments):
             arguments = {"rig": rig or write_rig(tmp_path), "out": tmp_path / "takes", "repeat": "false"} | arguments
+            arguments = ({"console": "false"} if launch == "capture" else {}) | arguments
             graph = stack.enter_context(private_graph(launch, arguments, **(environment or {})))
             stack.callback(lambda: print(graph.log))
             if ready:

@@ -24,7 +24,7 @@ from robostage.nodes.wire import qos_profile
 
 NODES = {
     *("controller", "teleop", "safety_filter", "arm", "tf_publisher", "cameras", "camera_front", "dslr_array"),
-    *("floodlight", "flash_detector", "director", "inspector", "recorder", "monitor", "planner"),
+    *("floodlight", "flash_detector", "director", "inspector", "recorder", "monitor", "planner", "console"),
 }
 
 
@@ -35,7 +35,7 @@ def out(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def graph(tmp_path_factory, out):
-    arguments = {"rig": write_rig(tmp_path_factory.mktemp("a rig")), "out": out, "repeat": "false"}
+    arguments = {"rig": write_rig(tmp_path_factory.mktemp("a rig")), "out": out, "repeat": "false", "console_port": 0}
     with private_graph("capture", arguments) as graph:
         graph.wait_until_ready()
         yield graph
@@ -153,14 +153,22 @@ def test_a_labs_own_device_drives_the_arm_until_a_stop(graph):
     assert len(read_bag(path / "bag", "/command/policy")["/command/policy"]) > 60
 
 
-def test_a_second_recorder_on_the_folder_is_refused(graph, out):
-    result = robostage("launch", "capture", f"out:={out}", "teleop:=none")
+def two_nodes(folder, out):
+    """Enough of a graph to show that one node's refusal ends the rest."""
+    recorder = {"pkg": "robostage", "exec": "recorder_node", "param": [{"name": "out", "value": str(out)}]}
+    nodes = [recorder, {"pkg": "robostage", "exec": "monitor_node"}]
+    (folder / "two.yaml").write_text(json.dumps({"launch": [{"node": node} for node in nodes]}, ensure_ascii=False))
+    return folder / "two.yaml"
+
+
+def test_a_second_recorder_on_the_folder_is_refused(graph, out, tmp_path):
+    result = robostage("launch", two_nodes(tmp_path, out))
     assert (result.returncode, "another recorder is using" in result.stderr) == (1, True)
 
 
 def test_a_second_graph_on_the_domain_is_refused(graph, tmp_path):
     safety = Status(graph.client, topics.SAFETY_STATUS)
-    result = on(graph, "launch", "capture", f"out:={tmp_path}")
+    result = on(graph, "launch", two_nodes(tmp_path, tmp_path))
     assert (result.returncode, "already running" in result.stderr) == (1, True)
     pause(graph.client, 1.2)
     assert safety["state"] == "holding"

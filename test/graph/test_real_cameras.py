@@ -64,12 +64,14 @@ def test_a_lab_of_real_drivers(tmp_path):
             "recording": {"max_missing_cameras": 1},
         }
         (tmp_path / "lab.yaml").write_text(yaml.safe_dump(rig))
-        arguments = {"rig": tmp_path / "lab.yaml", "out": tmp_path / "takes", "teleop": "none"}
+        arguments = {"rig": tmp_path / "lab.yaml", "out": tmp_path / "takes", "teleop": "none", "console": "false"}
         graph = stack.enter_context(contextlib.closing(Graph("capture", arguments, domain)))
         stack.callback(lambda: print(graph.log))
         client, dslrs = graph.client, Status(graph.client, topics.DSLR_STATUS)
         views = listen(client, topics.CameraTopics("dslr01").jpeg)
         graph.wait_until_ready()
+        stills = listen(client, topics.DSLR_STILLS.jpeg)
+        assert client.wait(lambda: len({each.header.frame_id for each in stills}) == 2, 10)
         take = Path(client.call("/take/start"))
         node_process(graph, "dslr_array").kill()
         assert client.wait(lambda: dslrs.age_s > 0.5, 5)

@@ -2,11 +2,15 @@
 
 import contextlib
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from robostage.errors import RefusedError
+from robostage.jobs import children
 
 _NAMES = "chromium", "chromium-browser", "google-chrome"
 _FLAGS = [
@@ -29,3 +33,16 @@ def open_page(browser: Browser, link: str) -> Page:
     page.add_init_script("addEventListener('shown', ({detail}) => { window.shown = detail; })")
     page.goto(link)
     return page
+
+
+@contextlib.contextmanager
+def reviewing(folder: Path) -> Iterator[str]:
+    """Runs `robostage review`, and gives its link."""
+    command = [sys.executable, "-m", "robostage", "review", str(folder), "--headless", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=children.end_with_parent) as process:
+        try:
+            if not (process.stdout and (line := process.stdout.readline())):
+                raise RefusedError(f"`robostage review {folder}` did not start")
+            yield line.split()[-1]
+        finally:
+            process.terminate()

@@ -62,9 +62,9 @@ def measure(scratch: Path) -> Iterator[Row]:
         stand = Stand(graph)
         with stand.hand, stand.policy:
             stand.resume()
-            idle_ms = _latencies_ms(stand)
+            idle_ms = latencies_ms(stand)
             stand.client.call("/take/start")
-            recording_ms = _latencies_ms(stand)
+            recording_ms = latencies_ms(stand)
             holds_ms = {name: max(hold_ms(stand, name) for _ in range(_REPEATS)) for name in FAULTS}
     scheduling = f"with{'' if priority.may_run_in_real_time() else 'out'} real-time priority"
     how = f"from a controller sample to the first changed servo packet at the emulated box, of {_SAMPLES}, {scheduling}"
@@ -77,10 +77,10 @@ def measure(scratch: Path) -> Iterator[Row]:
     yield Row("control.hold_ms", max(holds_ms.values()), "ms", f"{how}: {each}")
 
 
-def _latencies_ms(stand: Stand) -> list[float]:
+def latencies_ms(stand: Stand, samples: int = _SAMPLES) -> list[float]:
     """Each trial clutches with the arm at rest, and then nudges the hand, at a random phase of the filter's tick."""
-    hand, random, latencies_ms = stand.hand, np.random.default_rng(0), []
-    for trial in range(_SAMPLES):
+    hand, random, found_ms = stand.hand, np.random.default_rng(0), []
+    for trial in range(samples):
         hand.silent = True  # this thread samples it, so that no other holds up a sample
         for index, clutch in enumerate([False] * 5 + [True] * 6):
             time.sleep(PERIOD_S + (random.uniform(0, 0.004) if index == 7 else 0))
@@ -94,9 +94,9 @@ def _latencies_ms(stand: Stand) -> list[float]:
         stand.client.wait(partial(_has_heard_past, stand, sampled_ns + 30_000_000), 1.0)
         resting = [q for arrived_ns, q in stand.at_box if arrived_ns <= sampled_ns][-1]
         moved_ns = [t for t, q in stand.at_box if t > sampled_ns and not np.array_equal(q, resting)]
-        latencies_ms.append(((moved_ns[0] if moved_ns else time.monotonic_ns()) - sampled_ns) / 1e6)
+        found_ms.append(((moved_ns[0] if moved_ns else time.monotonic_ns()) - sampled_ns) / 1e6)
         del stand.at_box[:-1], stand.commands[:-1]
-    return latencies_ms
+    return found_ms
 
 
 def _has_heard_past(stand: Stand, time_ns: int) -> bool:

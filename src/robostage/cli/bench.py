@@ -21,6 +21,8 @@ def bench(group: Group | None = None, /, json: bool = False) -> None:
         json: Print JSON and nothing else.
     """
     extras.require("ros")
+    if group in (None, "console"):
+        extras.require("bench")
     rows = []
     for name in [group] if group else typing.get_args(Group):
         with tempfile.TemporaryDirectory(prefix="robostage-bench-") as scratch:

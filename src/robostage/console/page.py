@@ -6,11 +6,10 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any
 
 import pydantic
-import viser
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
@@ -18,7 +17,7 @@ from robostage.console.live import Live
 from robostage.console.painter import Painter
 from robostage.console.requests import Ask, Drive, Look, Open, Relabel, Search, read_request
 from robostage.console.shelf import Shelf
-from robostage.console.stage import Stage, world_from_view_of
+from robostage.console.stage import world_from_view_of
 from robostage.errors import RefusedError
 from robostage.messages.motion import Jog
 
@@ -41,11 +40,7 @@ class Page:
         self._name, self._search, self._is_driving = f"page_{secrets.token_hex(4)}", "", False
         self._told: dict[str, Any] = {}
         self._answering: set[asyncio.Task[None]] = set()
-        self._close_scene: Callable[[], Awaitable[None]] | None = None
         self._changes = 0
-
-    def attach(self, client: viser.ClientHandle, close: Callable[[], Awaitable[None]]) -> None:
-        self.painter.stage, self._close_scene = Stage(client), close
 
     async def run(self, scene_path: str) -> None:
         await self._tell(scene=scene_path, has_graph=self._live is not None)
@@ -58,8 +53,6 @@ class Page:
             for task in loops:
                 task.cancel()
             self.painter.close()
-            if self._close_scene:
-                await self._close_scene()
 
     async def _tell(self, **parts: Any) -> None:
         await self._socket.send(json.dumps(parts))

@@ -25,7 +25,7 @@ from robostage.console import access
 from robostage.console.live import Live
 from robostage.console.page import Page
 from robostage.console.shelf import Shelf
-from robostage.console.stage import FIRST_VIEW_M
+from robostage.console.stage import FIRST_VIEW_M, FOV_RAD, Stage
 from robostage.errors import RefusedError
 
 MAX_PAGES = 8
@@ -65,10 +65,10 @@ class Console:
         self._viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         self._viser.scene.configure_default_lights(cast_shadow=False)
         self._viser.initial_camera.position, self._viser.initial_camera.look_at = FIRST_VIEW_M
-        self._viser.initial_camera.fov = 0.95
+        self._viser.initial_camera.fov = FOV_RAD
         self._viser.scene.configure_environment_map(None)  # which costs a browser more than all the rest
         self._viser.scene.add_light_hemisphere(
-            "/sky", (255, 255, 255), (110, 110, 120), intensity=1.4, position=(0, 0, 1)
+            "/sky", sky_color=(255, 255, 255), ground_color=(110, 110, 120), intensity=1.4, position=(0, 0, 1)
         )
         self._viser.on_client_connect(self._on_scene)
 
@@ -123,11 +123,17 @@ class Console:
                 logging.exception("a page of the console failed")
             finally:
                 del self.pages[scene_path]
+                for view in self._scene_sockets().values():
+                    if view.request and view.request.path == scene_path:
+                        await view.close()
+
+    def _scene_sockets(self) -> dict[int, ServerConnection]:
+        return dict(self._viser._websock_server._live_connections)
 
     async def _on_scene(self, client: viser.ClientHandle) -> None:
-        connection = self._viser._websock_server._live_connections.get(client.client_id)
+        connection = self._scene_sockets().get(client.client_id)
         if connection and connection.request and (page := self.pages.get(connection.request.path)):
-            page.attach(client, connection.close)
+            page.painter.stage = Stage(client)
 
 
 def _file(path: Path, policy: str) -> Response:

@@ -18,6 +18,7 @@ from robostage.rig.urdf import TOOL, WORLD, Robot
 
 FIRST_VIEW_M = (1.55, -0.4, 0.95), (0.25, 0.0, 0.2)
 """From where, and toward what."""
+FOV_RAD = 0.95
 _FRUSTUM_M = 0.07
 _FRUSTUM_LINES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
 _PLAIN, _CHOSEN = (70, 80, 100), (255, 215, 0)
@@ -41,6 +42,8 @@ class Stage:
             )
             for name in ("/cloud", "/spare_cloud")
         )
+        speck = Mark("box", np.eye(4), (1e-4,) * 3, (0, 0, 0, 0.5))  # so that its shader isn't compiled in mid-move
+        self._add_mesh("/spare_glass", _mesh(speck), speck.rgba)
         self._handle = self._scene.add_transform_controls(
             "/handle", scale=0.2, line_width=4, depth_test=False, visible=False
         )

@@ -42,7 +42,8 @@ class Pendant:
 
     def sample(self, now_s: float, commanded: Floats | None) -> tuple[Floats, Buttons]:
         """The hand's pose in the world, and its buttons."""
-        dt_s, self._sampled_s = min(now_s - self._sampled_s, _LONGEST_STEP_S), now_s
+        before_s, self._sampled_s = self._sampled_s, now_s
+        dt_s = min(now_s - before_s, _LONGEST_STEP_S)
         jog, gripper = Jog() if self.driver(now_s) is None else self._jog, self._robot.gripper
         if commanded is None:
             return self._anchor, Buttons()
@@ -53,7 +54,9 @@ class Pendant:
             self._opening_m = float(commanded[-1]) - _PICKUP_M
             self._clutched_s = None if jog.is_idle or jog.move else now_s
             return tool, Buttons(move=jog.move)
-        if jog.world_from_target is not None:
+        if before_s == self._clutched_s:
+            goal = self._goal  # teleop anchors on this sample
+        elif jog.world_from_target is not None:
             goal = _toward(self._goal, jog.world_from_target, DRAG_M_S * dt_s, 2 * TURN_RAD_S * dt_s)
         else:
             shift_m, turn_rad = _within_unit(jog.shift) * SPEED_M_S * dt_s, _within_unit(jog.turn) * TURN_RAD_S * dt_s

@@ -1,0 +1,161 @@
+"""Fifty takes from the console's keys, with a node killed in every fifth."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+import yaml
+from playwright.sync_api import Browser, Page
+
+from robostage.bench.browser import open_page
+from robostage.bench.row import Row
+from robostage.dataset.episode import Episode
+from robostage.errors import RefusedError
+from robostage.files import share_dir
+from robostage.nodes.twin_session import Graph, private_graph
+from robostage.takes.catalogue import summaries_of
+from robostage.takes.store import Store
+
+_TAKES, _KILL_EVERY = 50, 5
+_LEAK_MB_PER_TAKE = 0.5
+_PATIENCE_S = 60.0
+
+
+def write_rig(path: Path, dslrs: int) -> Path:
+    rig = yaml.safe_load((share_dir() / "params/rigs/sim.yaml").read_bytes())
+    rig["dome"]["count"] = dslrs
+    path.write_text(yaml.safe_dump(rig))
+    return path
+
+
+def _processes(graph: Graph) -> dict[psutil.Process, str]:
+    """Each with its module and first argument."""
+    found = {}
+    for each in psutil.Process(graph.process.pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found[each] = " ".join(each.cmdline()[2:4])
+    return found
+
+
+def _nodes(graph: Graph) -> dict[psutil.Process, str]:
+    return {
+        each: name.split()[1] for each, name in _processes(graph).items() if name.startswith("robostage.nodes.main ")
+    }
+
+
+class _Operator:
+    """Acts only by the page's keys, and knows only what the page shows."""
+
+    def __init__(self, page: Page, graph: Graph) -> None:
+        self._page, self._graph = page, graph
+
+    def shows(self, selector: str, text: str) -> bool:
+        return self._page.is_hidden("#offline") and text in self._page.inner_text(selector)
+
+    def pause(self, duration_s: float) -> None:
+        self._graph.client.wait(lambda: False, duration_s)
+
+    def press_until(self, key: str, may_press: Callable[[], bool], is_done: Callable[[], bool]) -> None:
+        started_s, pressed_s = time.monotonic(), 0.0
+        while not is_done():
+            if time.monotonic() - started_s > _PATIENCE_S:
+                raise self._graph.failure(f"the page is stuck at {self._page.inner_text('header')!r}")
+            if time.monotonic() - pressed_s > 3 and may_press():
+                self._page.keyboard.press(key)
+                pressed_s = time.monotonic()
+            self.pause(0.1)
+
+    def start(self) -> str:
+        """Returns the take's number."""
+        self.press_until("r", lambda: True, lambda: self.shows("#arm-state", "holding"))
+        self.press_until(
+            "Enter", lambda: self.shows("#take-state", "Ready"), lambda: self.shows("#take-state", "Recording")
+        )
+        return self._page.inner_text("#take-state").split()[2]
+
+    def hold(self, key: str) -> None:
+        self._page.keyboard.down(key)
+        self.pause(0.6)
+        self._page.keyboard.up(key)
+
+    def finish(self, number: str) -> None:
+        self.press_until(
+            "y",
+            lambda: self.shows("#take-state", "Recording") or self.shows("#take-state", "Ready"),
+            lambda: (
+                self.shows("#latest", number)
+                and self.shows("#latest", "success")
+                and self.shows("#take-state", "Ready")
+            ),
+        )
+
+    def rest(self) -> None:
+        """Until the movies and verdicts are in."""
+        self.press_until("", lambda: False, lambda: self.shows("#gauges", "none pending"))
+        self.pause(3.0)
+        self._graph.client.wait(lambda: "robostage process" not in _processes(self._graph).values(), _PATIENCE_S)
+
+
+def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
+    out, chance, numbers, killed = scratch / "soak", random.Random(0), [], []
+    arguments = {
+        "rig": write_rig(scratch / "four.yaml", dslrs=1),
+        "out": out,
+        "teleop": "console",
+        "console_port": 18360,
+    }
+    sizes_mb: dict[object, list[tuple[int, float]]] = {}
+    with private_graph("capture", arguments) as graph, open_page(browser, graph.console_link()) as page:
+        graph.wait_until_ready()
+        operator, ever, session = _Operator(page, graph), _processes(graph), page.context.new_cdp_session(page)
+        at_first = len(ever)
+        for count in range(1, _TAKES + 1):
+            numbers.append(operator.start())
+            operator.hold("a")
+            ever |= _processes(graph)
+            if count % _KILL_EVERY == 0:
+                victim, name = chance.choice(sorted(_nodes(graph).items(), key=lambda each: (each[1], each[0].pid)))
+                victim.kill()
+                killed.append(name)
+                operator.pause(3.0)
+            operator.hold("d")
+            operator.finish(numbers[-1])
+            session.send("HeapProfiler.collectGarbage")
+            sizes_mb.setdefault("the page", []).append((count, session.send("Runtime.getHeapUsage")["usedSize"] / 1e6))
+            for each, name in _nodes(graph).items():
+                with contextlib.suppress(psutil.Error):
+                    memory = each.memory_info()
+                    sizes_mb.setdefault((name, each.pid), []).append((count, (memory.rss - memory.shared) / 1e6))
+        operator.rest()
+        leaked = max(len(_processes(graph)) - at_first, 0)
+    leaked += len(psutil.wait_procs(ever, timeout=5)[1])
+    lost = [number for number in numbers if not _is_whole(out, number)]
+    # Of each that lived for twenty takes, over the second half of its life, when its caches are full.
+    growth = {who: _slope(own[len(own) // 2 :]) for who, own in sizes_mb.items() if len(own) >= 20}
+    growing, fastest = (
+        [who for who, mb in growth.items() if mb > _LEAK_MB_PER_TAKE],
+        max(growth, key=growth.__getitem__),
+    )
+    how = (
+        f"in {_TAKES} takes by the page's keys: {len(lost)} that lack their label or don't open, {leaked} "
+        "leaked processes, "
+        f"and {len(growing)} of {len(growth)} processes growing by over {_LEAK_MB_PER_TAKE} MB a take (the most was "
+        f"{growth[fastest]:.2f}, by {fastest[0] if isinstance(fastest, tuple) else fastest}). Killed: "
+        f"{', '.join(killed)}"
+    )
+    yield Row("console.soak_faults", len(lost) + leaked + len(growing), "faults", how)
+
+
+def _slope(sizes_mb: list[tuple[int, float]]) -> float:
+    return (sizes_mb[-1][1] - sizes_mb[0][1]) / (sizes_mb[-1][0] - sizes_mb[0][0])
+
+
+def _is_whole(out: Path, number: str) -> bool:
+    for take in summaries_of(Store(out))[0]:
+        if take["id"].startswith(number) and take["status"] in ("complete", "recovered") and take["label"] == "success":
+            with contextlib.suppress(RefusedError), Episode(take["path"]) as episode:
+                return len(episode) > 0
+    return False
