@@ -5,7 +5,13 @@ launch:
   - arg: {name: console_port, default: "8360", description: "Its port, or the next that is free. 0 is any"}
   - arg: {name: rviz, default: "true", description: "Whether to open rviz2, where it and a display exist"}
 
-  - node: {pkg: robostage, exec: monitor_node, output: screen, param: [&rig {name: rig, value: $(var rig), type: str}]}
+  - node:
+      pkg: robostage
+      exec: monitor_node
+      output: screen
+      respawn: "true"
+      respawn_delay: 0.5
+      param: [&rig {name: rig, value: $(var rig), type: str}]
   - node:
       pkg: robostage
       exec: console_node

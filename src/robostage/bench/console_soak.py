@@ -15,13 +15,15 @@ from robostage.bench.row import Row
 from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
 from robostage.files import share_dir
+from robostage.messages import topics
+from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import Graph, private_graph
 from robostage.takes.catalogue import summaries_of
 from robostage.takes.store import Store
 
 _TAKES, _KILL_EVERY = 50, 5
 _LEAK_MB_PER_TAKE = 0.5
-_PATIENCE_S = 60.0
+_PATIENCE_S, _BACKLOG_S = 60.0, 600.0
 
 
 def write_rig(path: Path, dslrs: int) -> Path:
@@ -94,9 +96,12 @@ class _Operator:
 
     def rest(self) -> None:
         """Until the movies and verdicts are in."""
-        self.press_until("", lambda: False, lambda: self.shows("#gauges", "none pending"))
-        self.pause(3.0)
-        self._graph.client.wait(lambda: "robostage process" not in _processes(self._graph).values(), _PATIENCE_S)
+        client, dslrs = self._graph.client, Status(self._graph.client, topics.DSLR_STATUS)
+        client.wait(lambda: dslrs["pending_takes"] == "0", _BACKLOG_S)
+        deadline_s, busy_s = time.monotonic() + _BACKLOG_S, time.monotonic()
+        while time.monotonic() < min(busy_s + 3, deadline_s):
+            self.pause(0.2)
+            busy_s = time.monotonic() if "robostage process" in _processes(self._graph).values() else busy_s
 
 
 def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
@@ -129,6 +134,7 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
                 with contextlib.suppress(psutil.Error):
                     memory = each.memory_info()
                     sizes_mb.setdefault((name, each.pid), []).append((count, (memory.rss - memory.shared) / 1e6))
+        page.close()
         operator.rest()
         leaked = max(len(_processes(graph)) - at_first, 0)
     leaked += len(psutil.wait_procs(ever, timeout=5)[1])

@@ -146,7 +146,7 @@ class Live:
             "can": {
                 "drive": self.graph.takes_jogs,
                 "reset": self.graph.offers("/twin/reset"),
-                "clear": bool(self.status("arm")["problem"]) and nodes.get("arm", _SILENT).level == Level.ERROR,
+                "clear": "arm clear" in self.status("arm")["problem"],  # the driver names that command for a fault
             },
             "is_open": bool(self.robot and positions is not None and positions[-1] > 0.9 * self.robot.gripper.upper),
         }
