@@ -80,23 +80,42 @@ def test_the_page_shows_each_camera_and_the_graphs_health(page):
     expect(page.locator("#halt")).to_be_in_viewport()
 
 
-def test_dragging_the_handle_takes_over_from_the_scripted_hand(graph, page):
-    def pixel(world_m):
-        box, (x, y, z) = (
-            page.locator("iframe").bounding_box(),
-            poses.apply(poses.inverse(poses.look_at(*FIRST_VIEW_M, (0, 0, 1))), world_m),
-        )
-        focal_px = box["height"] / 2 / np.tan(FOV_RAD / 2)
-        return box["x"] + box["width"] / 2 + focal_px * x / z, box["y"] + box["height"] / 2 + focal_px * y / z
+def pixel_of(page, world_m):
+    box, (x, y, z) = (
+        page.locator("iframe").bounding_box(),
+        poses.apply(poses.inverse(poses.look_at(*FIRST_VIEW_M, (0, 0, 1))), world_m),
+    )
+    focal_px = box["height"] / 2 / np.tan(FOV_RAD / 2)
+    return box["x"] + box["width"] / 2 + focal_px * x / z, box["y"] + box["height"] / 2 + focal_px * y / z
 
+
+def test_dragging_the_handle_takes_over_from_the_scripted_hand(graph, page):
     start_m = tool_m(graph)
     pause(graph.client, 1.0)  # for the view to be drawn
-    page.mouse.move(*pixel(start_m + np.array([0, 0, 0.17])))
+    page.mouse.move(*pixel_of(page, start_m + np.array([0, 0, 0.17])))
     page.mouse.down()
-    page.mouse.move(*pixel(start_m + np.array([0, 0, 0.23])), steps=4)
+    page.mouse.move(*pixel_of(page, start_m + np.array([0, 0, 0.23])), steps=4)
     assert comes_to(graph, lambda: np.abs(tool_m(graph) - start_m - (0, 0, 0.06)).max() < 0.006)
     page.mouse.up()
     assert rests(graph)
+
+
+def test_a_drag_that_was_cut_short_is_not_taken_up_by_a_later_click(graph, page):
+    page.mouse.move(*pixel_of(page, (start_m := tool_m(graph)) + np.array([0, 0, 0.17])))
+    page.mouse.down()
+    page.mouse.move(*pixel_of(page, start_m + np.array([0, 0, 0.19])), steps=2)
+    assert comes_to(graph, lambda: tool_m(graph)[2] > start_m[2] + 0.01)
+    for tab in "review", "live":
+        page.keyboard.press("v")
+        page.wait_for_function("tab => (shown.take === null) === (tab === 'live')", arg=tab)
+        page.mouse.up()
+    assert moves(graph, page, "q", 2, -0.02)
+    page.keyboard.up("q")
+    page.mouse.move(40, 100)
+    page.mouse.down()
+    assert rests(graph)
+    assert graph.safety["state"] == "holding"
+    page.mouse.up()
 
 
 def test_a_take_is_driven_recorded_labelled_and_replayed_with_keys(graph, page):
@@ -113,7 +132,11 @@ def test_a_take_is_driven_recorded_labelled_and_replayed_with_keys(graph, page):
     lit = next(each for message in markers for each in message.markers if each.ns == "acting")
     assert [lit.pose.position.x, lit.pose.position.y, lit.pose.position.z] == KEEP_OUT["centre_m"]
     page.keyboard.up("d")
-    page.keyboard.press("y")
+    page.keyboard.press("Enter")
+    expect(page.locator("#take-state")).to_contain_text("Saving")
+    for key in "n", "y":  # while it is being saved, as is the next take's task below
+        page.keyboard.press(key)
+    graph.client.set_parameters("director", task="<B>SWAY</b>")
     expect(page.locator("#latest")).to_contain_text("success")
     expect(page.locator("#latest :is(.good, .flawed)").first).to_be_visible()
     expect(page.locator("#kept")).to_have_text("1 kept")

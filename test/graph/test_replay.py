@@ -50,13 +50,13 @@ def test_a_take_plays_with_its_commands_aside(demo_take):
         client = graph.client
         states, commands = listen(client, topics.JOINT_STATES), listen(client, aside(topics.ARM_COMMAND))
         assert client.wait(lambda: len(states) > 100, 30)
-        late_joiner = listen(client, topics.TF_STATIC)
+        late_joiner, robot = listen(client, topics.TF_STATIC), listen(client, topics.ROBOT_DESCRIPTION)
         for topic in ("/arm/command", "/command/teleop", "/command/program", "/teleop/pose", "/teleop/buttons"):
             assert client.ros.count_publishers(topic) == 0
         play_out(graph)
     recorded = read_bag(demo_take / "bag", "/joint_states", "/arm/command")
     assert [stamp_s(state) for state in states] == [stamp_s(state) for _, state in recorded["/joint_states"]]
-    assert (len(commands), len(late_joiner)) == (len(recorded["/arm/command"]), 1)
+    assert (len(commands), len(late_joiner), len(robot)) == (len(recorded["/arm/command"]), 1, 1)
 
 
 def test_a_replay_beside_a_running_arm_neither_moves_nor_fools_it(demo_take, capture):

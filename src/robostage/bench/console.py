@@ -87,7 +87,8 @@ def added_latency(browser: Browser, out: Path) -> Iterator[Row]:
     scheduling = f"with{'' if priority.may_run_in_real_time() else 'out'} real-time priority"
     each = ", ".join(f"{viewer} {value:.2f}" for viewer, value in p99_ms.items())
     how = (
-        "to the p99 from a controller sample to the emulated box, by Chromium on this machine, watching or "
+        "to the p99 from a controller sample to the emulated box, against a console with no page open, by "
+        "Chromium on this machine, watching or "
         f"frozen. {_ROUNDS} rounds of {_SAMPLES} samples each, {scheduling}: {each}"
     )
     yield Row("console.added_latency_ms", max(p99_ms["watching"], p99_ms["stalled"]) - p99_ms["none"], "ms", how)

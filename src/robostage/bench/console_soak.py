@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import psutil
 import yaml
 from playwright.sync_api import Browser, Page
@@ -22,7 +23,7 @@ from robostage.takes.catalogue import summaries_of
 from robostage.takes.store import Store
 
 _TAKES, _KILL_EVERY = 50, 5
-_LEAK_MB_PER_TAKE = 0.5
+_LEAK_MB_PER_TAKE, _MOVED_RAD = 0.5, 0.02
 _PATIENCE_S, _BACKLOG_S = 60.0, 600.0
 
 
@@ -80,19 +81,15 @@ class _Operator:
 
     def hold(self, key: str) -> None:
         self._page.keyboard.down(key)
+        self._graph.client.wait(lambda: self.shows("#arm-state", "following"), 3.0)
         self.pause(0.6)
         self._page.keyboard.up(key)
 
-    def finish(self, number: str) -> None:
-        self.press_until(
-            "y",
-            lambda: self.shows("#take-state", "Recording") or self.shows("#take-state", "Ready"),
-            lambda: (
-                self.shows("#latest", number)
-                and self.shows("#latest", "success")
-                and self.shows("#take-state", "Ready")
-            ),
-        )
+    def finish(self) -> None:
+        """The label's key is pressed once, as soon as the page is there to take it."""
+        self.press_until("", lambda: False, lambda: self.shows("#take-state", "Re"))
+        self._page.keyboard.press("y")
+        self.press_until("", lambda: False, lambda: self.shows("#take-state", "Ready"))
 
     def rest(self) -> None:
         """Until the movies and verdicts are in."""
@@ -127,7 +124,7 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
                 killed.append(name)
                 operator.pause(3.0)
             operator.hold("d")
-            operator.finish(numbers[-1])
+            operator.finish()
             session.send("HeapProfiler.collectGarbage")
             sizes_mb.setdefault("the page", []).append((count, session.send("Runtime.getHeapUsage")["usedSize"] / 1e6))
             for each, name in _nodes(graph).items():
@@ -138,7 +135,11 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
         operator.rest()
         leaked = max(len(_processes(graph)) - at_first, 0)
     leaked += len(psutil.wait_procs(ever, timeout=5)[1])
-    lost = [number for number in numbers if not _is_whole(out, number)]
+    lost = [
+        number
+        for count, number in enumerate(numbers, 1)
+        if not _is_whole(out, number, was_hit=count % _KILL_EVERY == 0)
+    ]
     # Of each that lived for twenty takes, over the second half of its life, when its caches are full.
     growth = {who: _slope(own[len(own) // 2 :]) for who, own in sizes_mb.items() if len(own) >= 20}
     growing, fastest = (
@@ -146,7 +147,7 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
         max(growth, key=growth.__getitem__),
     )
     how = (
-        f"in {_TAKES} takes by the page's keys: {len(lost)} that lack their label or don't open, {leaked} "
+        f"in {_TAKES} takes by the page's keys: {len(lost)} that lack their label, movie or moves, {leaked} "
         "leaked processes, "
         f"and {len(growing)} of {len(growth)} processes growing by over {_LEAK_MB_PER_TAKE} MB a take (the most was "
         f"{growth[fastest]:.2f}, by {fastest[0] if isinstance(fastest, tuple) else fastest}). Killed: "
@@ -159,9 +160,12 @@ def _slope(sizes_mb: list[tuple[int, float]]) -> float:
     return (sizes_mb[-1][1] - sizes_mb[0][1]) / (sizes_mb[-1][0] - sizes_mb[0][0])
 
 
-def _is_whole(out: Path, number: str) -> bool:
+def _is_whole(out: Path, number: str, was_hit: bool) -> bool:
+    """One that a kill hit needs only its first move."""
     for take in summaries_of(Store(out))[0]:
-        if take["id"].startswith(number) and take["status"] in ("complete", "recovered") and take["label"] == "success":
+        is_kept = take["status"] == "complete" and take["verdict"] != "unusable"
+        if take["id"].startswith(number) and (take["label"], take["movies"]) == ("success", 1) and (is_kept or was_hit):
             with contextlib.suppress(RefusedError), Episode(take["path"]) as episode:
-                return len(episode) > 0
+                base_rad = episode.position[:, 0]
+                return bool(min(base_rad[0], np.inf if was_hit else base_rad[-1]) - base_rad.min() > _MOVED_RAD)
     return False

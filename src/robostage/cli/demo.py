@@ -56,11 +56,10 @@ def demo(
     print("Starting the capture graph on the twin", file=sys.stderr)
     arguments = {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": str(has_console).lower()}
     with private_graph("capture", arguments) as graph:
-        if has_console:
-            terminal.show_link(graph.console_link(), open_it=True)
         graph.wait_until_ready()
         graph.client.call("/safety/resume")  # an emulated arm starts stopped
         if has_console:
+            terminal.show_link(graph.console_link(), open_it=True)
             with contextlib.suppress(KeyboardInterrupt):
                 _report(_record(graph, takes, may_be_cut_short=True), json)
                 _stay(graph)

@@ -141,10 +141,11 @@ class Live:
                 {"name": name, "is_dslr": feed.is_dslr, "problem": problem_of(name, feed)}
                 for name, feed in self.feeds.items()
             ],
-            "gauges": {"rates_hz": rates_hz, "disk_left_min": recorder["disk_left_min"]}
+            "gauges": {"rates_hz": rates_hz, **{key: recorder[key] for key in ("disk_left_min", "slow_cameras")}}
             | {key: dslrs[key] for key in ("pending_takes", "owed_bytes", "failed")},
             "can": {
                 "drive": self.graph.takes_jogs,
+                "record": self.graph.offers("/take/start") or "replay" not in nodes,
                 "reset": self.graph.offers("/twin/reset"),
                 "clear": "arm clear" in self.status("arm")["problem"],  # the driver names that command for a fault
             },

@@ -38,7 +38,7 @@ class Shelf:
                 self._due_s = time.monotonic() + min(max(_FRESH_S, _REST_PER_S * (time.thread_time() - started_s)), 30)
             return self._summaries
 
-    def listing(self, search: str, task: str, news: object = None) -> dict[str, Any]:
+    def listing(self, search: str, task: str, opened: str = "", news: object = None) -> dict[str, Any]:
         """The newest that hold each word of `search`, and how many takes of `task` an export would keep."""
         summaries, words = self._read(news), folded(search).split()
         found = [each for each in summaries if not words or _holds(each, words)]
@@ -50,6 +50,7 @@ class Shelf:
             "found": len(found),
             "kept": sum(each["task"] in tasks for each in kept),
             "latest": next((each for each in reversed(summaries) if each["status"] != "recording"), None),
+            "opened": next((each for each in summaries if each["id"] == opened), None),
             "problems": self._problems[:5],
         }
 
@@ -61,12 +62,10 @@ class Shelf:
         raise RefusedError(f"there is no take {take_id} in {self.path}")
 
     def relabel(self, take_id: str, **changes: str | bool) -> None:
-        if (take := self.take(take_id)).record().status == "recording":
-            raise RefusedError(f"{take_id} is still being recorded")
-        take.relabel(**changes)
+        self.take(take_id).relabel(**changes)
         self._due_s = 0.0
 
 
 def _holds(summary: Summary, words: list[str]) -> bool:
-    text = folded(" ".join(summary[key] or "" for key in _SEARCHED))
+    text = folded(" ".join(summary[key] or "unlabelled" * (key == "label") for key in _SEARCHED))
     return all(word in text for word in words)

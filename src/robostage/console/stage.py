@@ -62,6 +62,10 @@ class Stage:
             None if self._grabbed is None else poses.pose(self._handle.position, turn @ self._grabbed[:3, :3])
         )
 
+    def end_drag(self) -> None:
+        """viser tells of no end if the handle is hidden in mid-drag, and a later click must not take that drag up."""
+        self._grabbed = self.world_from_target = None
+
     def show(self, snapshot: Snapshot, chosen: str | None, may_drag: bool) -> None:
         with self.client.atomic():
             robot, positions = snapshot.robot, snapshot.positions
@@ -72,6 +76,8 @@ class Stage:
                 for name, frame in self._links.items():
                     self._place(frame, world_from[name][0])
                 self._tool = world_from[TOOL][0]
+            if not may_drag:
+                self.end_drag()
             if self._grabbed is None:
                 self._place(self._handle, poses.pose(self._tool[:3, 3]))
             self._handle.visible = may_drag and robot is not None and positions is not None

@@ -36,6 +36,7 @@ class ControllerNode(PendantNode):
         self._reset = self.ros.create_client(Trigger, twin_link.RESET)
         self.subscribe(topics.SAFETY_STATUS, lambda message: self._on_safety(health_of(message)))
         self.serve(DEMONSTRATE, self._demonstrate)
+        self.serve("/controller/rest", self._rest)
         twin_link.follow(self, self.lab, self._on_state)
 
     def _on_safety(self, safety: Health) -> None:
@@ -44,8 +45,7 @@ class ControllerNode(PendantNode):
     def _on_jog(self, message: msg.Joy) -> None:
         super()._on_jog(message)
         if self._pendant.driver(time.monotonic()) is not None and not self._sampling:
-            if self._hand:
-                self._hand.let_go()
+            self._rest()
             self._set_sampling(True)
             self.report()
 
@@ -68,6 +68,11 @@ class ControllerNode(PendantNode):
             else:
                 hand.demonstrate()
             self._scene_is_used, self._idle_since_s = not self._scene_is_used, time_s
+
+    def _rest(self) -> str:
+        if self._hand:
+            self._hand.let_go()
+        return "resting"
 
     def _demonstrate(self) -> str:
         if self._hand is None or self._hand.busy:

@@ -51,6 +51,7 @@ class DirectorNode(RigNode):
         self._was_open = self._knows_recorder = False
         self._last: Take | None = None
         self._discarded: list[Take] = []
+        self._texts_at_stop: dict[str, str] = {}
         for verb in (self._start, self._stop, self._discard, self._restore, self._label):
             self._awaiter.serve(f"/take/{verb.__name__.lstrip('_')}", verb)
 
@@ -110,14 +111,14 @@ class DirectorNode(RigNode):
         if not self._open_id():
             self._clear_label()  # it was meant for a take that has ended, and not for the next
             raise RefusedError(f"no take is being recorded. {self._recorder['ended_because']}".strip(". "))
-        light = self.lab.rig.light
+        light, self._texts_at_stop = self.lab.rig.light, self._texts()
         if light and light.fixed_pattern_s is None and self._light.age_s < _RECORDER_SILENT_S:
             with contextlib.suppress(RefusedError):  # without its second train, a take's drift is only less sure
                 await self._flash(trains.train_s(self._open_id(), at_end=True))
         return await self._close()
 
     async def _close(self) -> str:
-        await self._call(self._services.set_parameters("recorder", self._texts()))
+        await self._call(self._services.set_parameters("recorder", self._texts_of_take()))
         path = await self._call(self._services.trigger("/recorder/stop"))
         await self._until(lambda: not self._open_id() and not self._dslrs["open"], 2.0)
         return path
@@ -183,11 +184,18 @@ class DirectorNode(RigNode):
         if path := self._recorder["path"]:
             self._last, self._was_open = Take(Path(path)), True
         elif self._was_open:
-            self._was_open = False
+            self._was_open, self._texts_at_stop = False, {}
             self._clear_label()
 
     def _texts(self) -> dict[str, str]:
         return {name: self.ros.get_parameter(name).value for name in TEXTS}
+
+    def _texts_of_take(self) -> dict[str, str]:
+        """What is typed while a take is being stopped is meant for the next, unless it is a label."""
+        is_closing = self._awaiter.doing == "/take/stop" and self._open_id()
+        return self._texts() | {
+            name: text for name, text in self._texts_at_stop.items() if is_closing and name != "label"
+        }
 
     def _check_texts(self, parameters: list[Any]) -> Any:
         too_long = [p.name for p in parameters if isinstance(p.value, str) and len(p.value) > MAX_TEXT]
@@ -197,7 +205,7 @@ class DirectorNode(RigNode):
     def _pass_on_texts(self) -> None:
         """At once, so that they outlast a crash of either node."""
         if self._knows_recorder:
-            self._services.set_parameters("recorder", self._texts()).done()
+            self._services.set_parameters("recorder", self._texts_of_take()).done()
 
     def _clear_label(self) -> None:
         self.ros.set_parameters([rclpy.Parameter("label", value="")])

@@ -147,6 +147,7 @@ class RecorderNode(RigNode):
             "missing_cameras": " ".join(self._missing_cameras()),
             "problem": next((tap.problem for tap in self._taps.values() if tap.problem), ""),
             "ended_because": self._ended_because,
+            "slow_cameras": " ".join(self._rates.slow_cameras),
             "rates_hz": json.dumps(self._rates.hz),
             **self._texts(),
         }

@@ -73,6 +73,7 @@ class Demonstrator:
         self._graph, self._client = graph, graph.client
         self._hand = Status(graph.client, topics.CONTROLLER_STATUS)
         self._dslrs = Status(graph.client, topics.DSLR_STATUS)
+        self._safety = Status(graph.client, topics.SAFETY_STATUS)
         self._scene_is_used = False
 
     @property
@@ -80,26 +81,45 @@ class Demonstrator:
         return self._hand["taken_over"] == "true"
 
     def record(self, task: str) -> Take:
-        """If someone takes over at the console, the take is discarded."""
+        """A take that someone cuts short is marked as discarded."""
         client, hand = self._client, self._hand
         if self._scene_is_used:
             client.call("/twin/reset")
         self._scene_is_used = True
         client.set_parameters("director", task=task, operator="scripted hand")
         take = Take(Path(client.call("/take/start")))
-        done_before = hand["demonstrations"]
-        if not self.is_taken_over:
-            client.call("/controller/demonstrate")
-        if not client.wait(lambda: hand["demonstrations"] != done_before or self.is_taken_over, _DEMONSTRATION_S):
-            raise self._graph.failure("the scripted hand never finished")
-        if client.take["id"] != take.path.name:
-            raise RefusedError(f"{take.path.name} ended before its demonstration did")
-        if hand["demonstrations"] == done_before:
-            client.call("/take/discard")
-            raise RefusedError(f"someone took over, so {take.path.name} is marked as discarded")
+        try:
+            self._demonstrate(take)
+        except (RefusedError, KeyboardInterrupt):
+            take.relabel(discarded=True)
+            client.call("/controller/rest")
+            if client.take["id"] == take.path.name and client.take["state"] == "recording":
+                client.call("/take/stop")
+            raise
         client.set_parameters("director", label="success" if hand["succeeded"] == "true" else "failure")
         client.call("/take/stop")
         return take
+
+    def _demonstrate(self, take: Take) -> None:
+        client, done_before = self._client, self._hand["demonstrations"]
+
+        def interruption() -> str:
+            is_over = client.take["state"] in ("stopping", "idle") and client.take["path"] == str(take.path)
+            is_stopped = self._safety["state"] == "stopped"
+            return (
+                "someone took over"
+                if self.is_taken_over
+                else "the arm was stopped"
+                if is_stopped
+                else "it was ended" * is_over
+            )
+
+        if not interruption():
+            client.call("/controller/demonstrate")
+        if not client.wait(lambda: self._hand["demonstrations"] != done_before or interruption(), _DEMONSTRATION_S):
+            raise self._graph.failure("the scripted hand never finished")
+        if why := interruption():
+            raise RefusedError(f"{take.path.name} is marked as discarded, since {why}")
 
     def wait_for_movies(self, take: Take) -> None:
         wait_for_movies(self._client, self._dslrs, take.path.name)

@@ -13,7 +13,7 @@ from robostage.takes.take import Take
 _MOST_AT_ONCE = 500
 _PASSIVE_PACKAGES = ("sensor_msgs", "tf2_msgs", "diagnostic_msgs", "visualization_msgs", "rcl_interfaces", "nav_msgs")
 _PASSIVE_TYPES = ("std_msgs/msg/String", "stereo_msgs/msg/DisparityImage", "geometry_msgs/msg/WrenchStamped")
-_PASSIVE_TOPICS = ("/arm/tool_pose", "/arm/acceleration")
+_PASSIVE_TOPICS = ("/arm/tool_pose", "/arm/acceleration", "/robot_description")
 _ACTIVE_TYPES = ("sensor_msgs/msg/Joy", "sensor_msgs/msg/JoyFeedback", "nav_msgs/msg/Path")
 _ACTIVE_WORDS = ("command", "cmd", "goal", "target", "teleop", "servo", "script", "ctrl", "desired", "setpoint")
 

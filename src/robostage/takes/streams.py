@@ -12,7 +12,7 @@ from robostage.rig.schema import Rig
 SILENT_S = 0.5
 _OWN_STALL_S = 0.3
 _ARRIVALS = 8
-_RATES_S = 2.0
+_RATES_S, _SLOW = 2.0, 0.9
 
 LATCHED_TOPICS: list[Topic[Any]] = [topics.TF_STATIC, topics.ROBOT_DESCRIPTION]
 """Required in each take, but sent only once."""
@@ -104,10 +104,14 @@ class Rates:
     """Of the arm's two streams and each camera's colour, in whole hertz. Times are monotonic."""
 
     def __init__(self, rig: Rig, now_s: float) -> None:
-        colour = [CameraTopics(camera.name).jpeg.name for camera in rig.live_cameras]
+        self._cameras = colour = {CameraTopics(camera.name).jpeg.name: camera for camera in rig.live_cameras}
         self.hz = dict.fromkeys([topics.JOINT_STATES.name, topics.ARM_COMMAND.name, *colour], 0)
         self.counts: Counter[str] = Counter()
         self._since_s = now_s
+
+    @property
+    def slow_cameras(self) -> list[str]:
+        return [each.name for topic, each in self._cameras.items() if self.hz[topic] < _SLOW * each.rate_hz - 0.5]
 
     def update(self, now_s: float) -> None:
         if (span_s := now_s - self._since_s) >= _RATES_S:

@@ -30,7 +30,7 @@ export function takeCard(take) {
       take.status === "complete" ? "" : element("span", "warn", `${take.status} · `),
       element("span", take.verdict ?? "dim", verdict),
       " · ",
-      element("span", ["success", "failure"].includes(outcome) ? outcome : "dim", take.label || "no label"),
+      element("span", ["success", "failure"].includes(outcome) ? outcome : "dim", take.label || "unlabelled"),
     ),
     element("div", "clipped dim", `${when} · ${take.duration_s.toFixed(0)} s · ${take.task || "no task"}`),
   );

@@ -47,7 +47,7 @@ export function watch(view, mayDrag) {
     slowly = event.shiftKey;
     if (held.delete(event.code)) tell();
   }, options);
-  view.addEventListener("pointerdown", () => { dragging = mayDrag(); }, options);
+  view.addEventListener("pointerdown", () => { dragging = mayDrag(); tell(); }, options);
   for (const kind of ["pointerup", "pointercancel"]) {
     view.addEventListener(kind, () => { dragging = false; tell(); }, options);
   }

@@ -17,6 +17,8 @@ function emit(part, value) {
   for (const handler of handlers[part] ?? []) handler(value);
 }
 
+export const refuse = (why) => emit("refusal", why);
+
 // Nothing is queued: what was meant for a moment ago must not happen later.
 export function send(request) {
   const isOpen = socket?.readyState === WebSocket.OPEN && "scene" in state;

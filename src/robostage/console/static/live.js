@@ -1,20 +1,39 @@
 // The live tab: takes, the arm's state and the graph's health.
 
 import { $, element, show, takeCard } from "./dom.js";
-import { on, send, state } from "./link.js";
+import { on, refuse, send, state } from "./link.js";
 
 const LOW_DISK_MIN = 15;
-let recordingSinceMs = null;
+let recordingSinceMs = null, isStarting = false, discardedId = null;
 
+const messageOf = (node) => state.nodes?.find(([name, level]) => name === node && level !== "stale")?.[2];
+const isReplay = () => Boolean(messageOf("replay") && !state.can?.record);
 const isOpen = () => state.take?.state === "recording";
-const label = (text) => send({ do: isOpen() ? "stop" : "label", texts: { label: text } });
+
+// Of the take on the screen: the open one, or else the last.
+function relabel(change) {
+  const take = state.take?.id || state.take?.path?.split("/").pop() || state.shelf?.latest?.id;
+  if (isStarting || state.take?.state === "starting") refuse("wait until the take has started");
+  else if (!take) refuse("no take has been recorded yet");
+  else if (send({ do: "relabel", take, ...change }) && change.discarded) discardedId = take;
+}
+
+function record() {
+  if (isOpen()) send({ do: "stop" });
+  else if (state.take?.state === "stopping") refuse("the last take is still being saved");
+  else if (!isStarting && state.take?.state !== "starting") isStarting = send({ do: "start" });
+}
+for (const end of ["done", "refused"]) on(end, (verb) => { isStarting &&= verb !== "start"; });
+on("lost", () => { isStarting = false; });
 
 const actions = {
-  record: () => send({ do: isOpen() ? "stop" : "start" }),
-  success: () => label("success"),
-  failure: () => label("failure"),
+  record,
+  success: () => relabel({ label: "success" }),
+  failure: () => relabel({ label: "failure" }),
+  discard: () => relabel({ discarded: true }),
+  restore: () => (discardedId ? send({ do: "relabel", take: discardedId, discarded: false }) : relabel({ discarded: false })),
 };
-for (const verb of ["discard", "restore", "reset", "halt", "resume", "clear"]) actions[verb] = () => send({ do: verb });
+for (const verb of ["reset", "halt", "resume", "clear"]) actions[verb] = () => send({ do: verb });
 for (const [id, action] of Object.entries(actions)) $(`#${id}`).onclick = action;
 
 for (const name of ["task", "operator"]) {
@@ -26,21 +45,19 @@ function showTakeState() {
   const seconds = Math.floor((performance.now() - recordingSinceMs) / 1000);
   const clock = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
   const [text, level] = {
-    recording: [`● Recording ${id?.split("-")[0]} · ${clock}`, "recording"],
+    recording: [`● ${isReplay() ? "Replaying" : "Recording"} ${id?.split("-")[0]} · ${clock}`, "recording"],
     starting: ["Starting: wait for the flash", "warn"],
     stopping: ["Saving", "warn"],
     idle: why ? ["Not ready to record", "warn"] : ["Ready to record", "ok"],
-  }[doing] ?? ["No director", "error"];
+  }[doing] ?? (isReplay() ? ["Replaying", "ok"] : ["No director", "error"]);
   show("#take-state", text, `pill graph ${level}`);
 }
 
 on("take", (take) => {
   recordingSinceMs = isOpen() ? recordingSinceMs ?? performance.now() : null;
   showTakeState();
-  const isChanging = take.state !== "idle" && !isOpen();
   show("#record span", isOpen() ? "Stop take" : "Start take");
   $("#record").className = isOpen() ? "recording" : "";
-  for (const id of ["record", "success", "failure", "discard"]) $(`#${id}`).disabled = isChanging;
   for (const name of ["task", "operator"]) {
     if (document.activeElement !== $(`#${name}`) && name in take) $(`#${name}`).value = take[name];
   }
@@ -62,7 +79,8 @@ on("safety", (safety) => {
 
 on("can", (can) => {
   $("#keys").hidden = !can.drive;
-  $("#no-keys").hidden = can.drive;
+  $("#no-keys").hidden = can.drive || !can.record;
+  $("#takes-panel").hidden = $("#gauges").hidden = !can.record;
   $("#reset").hidden = !can.reset;
   $("#clear").hidden = !can.clear;
 });
@@ -72,17 +90,18 @@ function showTroubles() {
   const why = state.take?.state === "idle" && state.take.not_ready;
   $("#troubles").replaceChildren(
     why ? element("div", "warn", `Can't record: ${why}`) : "",
-    ...troubles.map(([name, level, message]) => element("div", level, element("b", "", name), ` ${message}`)),
+    ...troubles.map(([name, level, message]) => element("div", level, element("b", "", name), ` ${message.replace("press the clutch afresh", "let go, and press again")}`)),
   );
 }
 
 on("nodes", (nodes) => {
+  $("#scripted").hidden = messageOf("controller") !== "demonstrating";
   showTroubles();
   const sound = nodes.filter(([name, level]) => level === "ok" || (level === "warn" && ["inspector", "safety_filter"].includes(name)));
   $("#nodes").replaceChildren(...sound.map(([name, , title]) => Object.assign(element("span", "dim", name), { title })));
 });
 
-on("gauges", ({ rates_hz: rates, disk_left_min: minutes, pending_takes: pending, owed_bytes: bytes, failed }) => {
+on("gauges", ({ rates_hz: rates, disk_left_min: minutes, pending_takes: pending, owed_bytes: bytes, failed, slow_cameras: slow }) => {
   const hz = (topic) => (topic in rates ? `${rates[topic]} Hz` : "none");
   const cameras = Object.keys(rates).filter((topic) => topic.startsWith("/cameras/")).map((topic) => rates[topic]);
   const [slowest, fastest] = [Math.min(...cameras), Math.max(...cameras)];
@@ -90,7 +109,7 @@ on("gauges", ({ rates_hz: rates, disk_left_min: minutes, pending_takes: pending,
   const owed = bytes > 0 ? `, ${(bytes / 1e9).toFixed(1)} GB` : "";
   const rows = [
     ["Arm", `joints ${hz("/joint_states")}, commands ${hz("/arm/command")}`, rates["/joint_states"] && rates["/arm/command"] ? "" : "error"],
-    cameras.length && ["Cameras", `${slowest === fastest ? "" : `${slowest} to `}${fastest} Hz`, slowest ? "" : "error"],
+    cameras.length && ["Cameras", `${slowest === fastest ? "" : `${slowest} to `}${fastest} Hz${slow ? `. Slow: ${slow}` : ""}`, slowest ? slow && "warn" : "error"],
     ["Disk", minutes ? `room for ${left} of takes` : "unknown", minutes < LOW_DISK_MIN ? "error" : ""],
     pending && ["Movies", pending > 0 ? `${pending} take(s) on the way${owed}` : "none pending", ""],
     failed && ["Missing", `movies of ${failed.split(" ").length} take(s)`, "error"],
@@ -115,9 +134,10 @@ $("#target").oninput = () => {
 on("shelf", ({ latest }) => {
   showProgress();
   const faults = latest?.findings.filter(({ severity }) => severity !== "note") ?? [];
+  const kinds = faults.filter(({ kind }, index) => faults.findIndex((other) => other.kind === kind) === index).slice(0, 3);
   $("#latest").replaceChildren(
     latest ? takeCard(latest) : element("span", "dim", "None yet"),
-    ...faults.slice(0, 3).map(({ severity, message }) => element("div", severity, message)),
-    faults.length > 3 ? element("small", "", `Click for ${faults.length - 3} more`) : "",
+    ...kinds.map(({ severity, message }) => element("div", severity, message)),
+    faults.length > kinds.length ? element("small", "", `Click for all ${faults.length} findings`) : "",
   );
 });

@@ -81,7 +81,8 @@ on("refusal", (text) => {
 });
 const hideRefusal = () => { $("#refusal").hidden = true; };
 $("#refusal").onclick = hideRefusal;
-on("done", hideRefusal);
+on("done", (verb) => verb === "stop" || hideRefusal());
+on("review", hideRefusal);
 
 function onKey(event) {
   // Letters go by what is printed on them, and on a layout with other letters by their place.
@@ -94,6 +95,7 @@ function onKey(event) {
   const button = $(`#${BUTTONS[document.body.dataset.tab][key]}`), arrow = { arrowleft: -1, arrowright: 1, arrowup: -1, arrowdown: 1 }[key];
   if (!isLive() && ["arrowleft", "arrowright"].includes(key)) review.step(arrow, event.shiftKey);
   else if (!isLive() && arrow) review.openNext(arrow);
+  else if (!isLive() && key === "enter") event.repeat || state.take?.state !== "recording" || send({ do: "stop" });
   else if (button) event.repeat || !button.offsetParent || button.click();
   else if (isLive() && key in FIELDS) $(FIELDS[key]).select();
   else if (drive.isDriveKey(key)) event.repeat || !isLive() || drive.press(key, event);

@@ -28,7 +28,8 @@ export function open(id) {
 export const reopen = () => open(wantedId ?? state.shelf?.latest?.id ?? null);
 
 export function openNext(step) {
-  const takes = state.shelf?.takes ?? [], next = takes[takes.findIndex(({ id }) => id === wantedId) + step];
+  const takes = state.shelf?.takes ?? []; // newest first, and perhaps without the open one
+  const next = step > 0 ? takes.find(({ id }) => id < wantedId) : takes.findLast(({ id }) => id > wantedId);
   if (next) open(next.id);
   $("#takes .open")?.scrollIntoView({ block: "nearest" });
 }
@@ -88,7 +89,9 @@ on("review", (opened) => {
 });
 
 on("refused", (verb) => {
-  if (verb === "open" && !take) $("#findings").replaceChildren(element("div", "error", state.refusal));
+  if (verb !== "open" || take) return;
+  const findings = state.shelf?.opened?.id === wantedId ? state.shelf.opened.findings : [];
+  $("#findings").replaceChildren(...[state.refusal, ...findings.map(({ message }) => message)].map((text) => element("div", "error", text)));
 });
 
 function showList() {
@@ -100,12 +103,12 @@ function showList() {
     card.classList.toggle("open", each.id === wantedId);
     return card;
   }));
-  const listed = takes.find(({ id }) => id === wantedId);
+  const listed = [state.shelf?.opened, ...takes].find((each) => each?.id === wantedId);
   if (listed || !wantedId) $("#reviewed").replaceChildren(listed ? takeCard(listed) : "Pick a take");
 }
 
 on("shelf", () => {
-  const isWhole = state.shelf.takes.find(({ id }) => id === take?.id)?.verdict_complete;
+  const isWhole = take && state.shelf.opened?.id === take.id && state.shelf.opened.verdict_complete;
   if (isWhole && take.awaited.length) send({ do: "open", take: wantedId }); // its movies have come
   if (wantedId === null && state.shelf.latest && document.body.dataset.tab === "review") reopen();
   showList();

@@ -2,7 +2,7 @@
 
 import { $, element, show } from "./dom.js";
 
-const LEAST_TILE_PX = 80, ASPECT = 1.6, OLD_MS = 30000;
+const LEAST_TILE_PX = 72, ASPECT = 1.6, OLD_MS = 30000;
 const tiles = new Map();
 let onChoice;
 
@@ -53,7 +53,7 @@ function annotate() {
   for (const [name, { box, note, camera, drawnMs, damaged }] of tiles) {
     const ageMs = performance.now() - drawnMs, isOld = "is_dslr" in camera && !$("#wall-remark").textContent && ageMs > OLD_MS;
     const problem = camera.problem || (damaged ? "can't be decoded" : "");
-    const text = problem || camera.note || (isOld ? `${Math.round(ageMs / 10000) * 10} s old` : "");
+    const text = problem || camera.note || (drawnMs === undefined ? "no picture yet" : isOld ? `${Math.round(ageMs / 10000) * 10} s old` : "");
     if (note.textContent !== text) note.textContent = text;
     box.classList.toggle("bad", Boolean(problem));
     box.title = problem ? `${name}: ${problem}` : name;
@@ -86,6 +86,7 @@ export async function decode(bundle) {
   );
   const draw = (isWanted) => header.tiles.forEach(([name], index) => {
     const tile = isWanted && tiles.get(name), bitmap = bitmaps[index];
+    if (tile && tile.drawnMs === undefined) tile.note.textContent = "";
     if (tile) Object.assign(tile, { drawnMs: performance.now(), damaged: !bitmap });
     if (tile && bitmap) {
       const { canvas } = tile, { width, height } = bitmap;
