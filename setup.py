@@ -6,10 +6,10 @@ from setuptools import find_packages, setup
 
 NODES = [
     "arm", "calibrator", "camera", "cameras", "console", "control_box", "controller", "director", "dslr_array",
-    "flash_detector", "floodlight", "inspector", "monitor", "pendant", "planner", "recorder", "replay", "rviz",
-    "safety_filter", "teleop", "tf_publisher", "twin_camera", "vive",
+    "flash_detector", "floodlight", "inspector", "monitor", "pendant", "planner", "policy", "recorder", "referee",
+    "replay", "rviz", "safety_filter", "teleop", "tf_publisher", "twin_camera", "vive",
 ]  # fmt: skip
-SHARED_FOLDERS = ["launch", "urdf", "params/boards", "params/dds", "params/host", "params/rigs", "params/rviz"]
+SHARED_FOLDERS = ["launch", "launch/experiments", "urdf", *sorted(map(str, Path("params").iterdir()))]
 
 setup(
     python_requires=">=3.11",

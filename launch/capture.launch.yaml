@@ -10,6 +10,8 @@ launch:
   - arg: {name: repeat, default: "true", description: "Whether the scripted hand demonstrates over and over, unasked"}
   - arg: {name: console, default: "true", description: "Whether to serve the console, and print the nodes' health"}
   - arg: {name: rviz, default: "false", description: "With the console, whether to open rviz2 too"}
+  - arg: {name: task, default: "", description: "What lies on the twin's table, in the place of the rig's own"}
+  - set_env: {name: ROBOSTAGE_TASK, value: $(var task)}
   - let: {name: with_controller, value: $(not-equals $(var teleop) none)}
 
   - node:

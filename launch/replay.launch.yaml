@@ -8,6 +8,8 @@ launch:
   - arg: {name: rig, default: sim, description: "With drive, the rig whose arm may be moved"}
   - arg: {name: console, default: "false", description: "Whether to serve the console, and print the nodes' health"}
   - arg: {name: rviz, default: "false", description: "With the console, whether to open rviz2 too"}
+  - arg: {name: task, default: "", description: "With drive, what lies on the twin's table"}
+  - set_env: {name: ROBOSTAGE_TASK, value: $(var task)}
 
   - node:
       pkg: robostage

@@ -15,7 +15,7 @@ MODULES_BY_EXTRA = {
     "relay": ["gpiozero", "serial"],
     "bench": ["mink", "playwright", "psutil", "xarm"],
     "cluster": ["distributed"],
-    "train": ["torch"],
+    "train": ["onnx", "torch"],
     "gpu": ["onnxruntime"],
 }
 

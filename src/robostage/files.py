@@ -7,6 +7,7 @@ import fcntl
 import functools
 import mmap
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -79,6 +80,13 @@ def keep_room(file: IO[bytes], end: int) -> None:
     failed = _fallocate(file.fileno(), _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(end - start))
     if failed and (number := ctypes.get_errno()) != errno.EOPNOTSUPP:
         raise OSError(number, os.strerror(number))
+
+
+@contextlib.contextmanager
+def waiting_for_lock(path: Path) -> Iterator[None]:
+    with path.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def try_lock(path: Path) -> IO[bytes] | None:

@@ -33,8 +33,12 @@ class Finding(pydantic.BaseModel):
 
 
 def read_stored(path: Path, model: type[_StoredT]) -> _StoredT:
+    return parse_stored(path.read_bytes(), model, path)
+
+
+def parse_stored(text: str | bytes, model: type[_StoredT], path: Path) -> _StoredT:
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(text)
         if (version := Stored.model_validate(values).format_version) > FORMAT_VERSION:
             raise RefusedError(f"{path} has format version {version}, which needs a newer RoboStage")
         return model.model_validate(values)

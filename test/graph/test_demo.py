@@ -60,7 +60,7 @@ def test_an_exports_actions_do_the_task_again_through_the_safety_filter(demo_tak
             world.target = np.asarray(safety.step(now_s))
             world.advance(0.004)
             now_s += 0.004
-    assert world.truth().succeeded
+    assert world.succeeded
     assert np.median(errors_rad) < 0.02
     assert np.mean(data["idle"]) < 0.5
 

@@ -79,7 +79,7 @@ def test_on_request_the_commands_drive_the_twin_and_do_the_task_again(demo_take)
     assert stamp_s(wishes[0]) > stamp_s(read_bag(demo_take / "bag", "/arm/command")["/arm/command"][-1][1])
     world = World(load_lab("sim"))
     world.set_state(scenes[-1].position)
-    assert world.truth().succeeded
+    assert world.succeeded
 
 
 @pytest.mark.parametrize(("argument", "cause"), [("rate:=0", "from 0.01 to 100"), ("rate:=1", "is not a take")])

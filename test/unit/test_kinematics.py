@@ -58,7 +58,7 @@ def test_the_compiled_chain_agrees_with_the_twin(any_lab):
         q, state = random_joints(chain, seed), world.state()
         state[: len(q)] = q
         world.set_state(state)
-        assert np.allclose(forward(chain, q)[-1], world.truth().world_from_tool, atol=1e-9)
+        assert np.allclose(forward(chain, q)[-1], world.truth.world_from_tool, atol=1e-9)
 
 
 @given(seed=seeds)

@@ -10,11 +10,12 @@ from robostage.rig.frames import world_from_link
 from robostage.rig.loader import load_lab
 from robostage.takes.recording import Recording
 from robostage.takes.store import Store
-from robostage.twin import dslr, pick_place
+from robostage.twin import dslr
 from robostage.twin.history import History
 from robostage.twin.rehearsal import rehearse
 from robostage.twin.renderer import Renderer
 from robostage.twin.sensor import Sensor
+from robostage.twin.tasks import pick_place
 from robostage.twin.world import World
 
 
@@ -26,12 +27,12 @@ def is_red(rgb):
 def demonstrate(lab, world):
     for _ in rehearse(lab, world):
         pass
-    return world.truth().succeeded
+    return world.succeeded
 
 
 def test_the_scripted_hand_succeeds_on_19_of_20_seeds(lab):
     worlds = [World(lab, seed) for seed in range(100, 120)]
-    assert not any(world.truth().succeeded for world in worlds)
+    assert not any(world.succeeded for world in worlds)
     assert sum(demonstrate(lab, world) for world in worlds) >= 19
 
 
@@ -76,7 +77,7 @@ def test_depth_colour_lens_and_pose_agree(lab, name):
     assert wood.mean() > 0.2
     assert abs(np.median(points[wood][:, 2])) < 0.0003
     assert np.percentile(np.abs(points[wood][:, 2]), 90) < 0.001
-    block = world.truth().world_from_block
+    block = world.truth.world_from("block")
     on_block = (points[is_red(rgb)] - block[:3, 3]) @ block[:3, :3]
     assert len(on_block) > 30
     assert np.allclose(np.abs(on_block).max(axis=1), pick_place.BLOCK_HALF_M, atol=0.001)

@@ -15,7 +15,7 @@ from robostage.messages import topics
 from robostage.messages.bag_reader import open_bag
 from robostage.nodes.twin_session import Demonstrator, private_graph
 from robostage.takes.take import Take
-from robostage.twin.pick_place import TASK_TEXT
+from robostage.twin.tasks.pick_place import PickPlace
 
 _SEEDS = 20
 _SHORT_TAKES = 5
@@ -51,7 +51,7 @@ def _many_takes(out: Path) -> Iterator[Row]:
     with private_graph("capture", {"out": out, "repeat": "false", "console": "false"}) as graph:
         demonstrator = Demonstrator(graph)
         graph.wait_until_ready()
-        labels = [demonstrator.record(TASK_TEXT).summary()["label"] for _ in range(_SEEDS)]
+        labels = [demonstrator.record(PickPlace.text).summary()["label"] for _ in range(_SEEDS)]
         times_s: dict[str, list[float]] = {"start": [], "stop": []}
         for _ in range(_SHORT_TAKES):
             for verb, times in times_s.items():

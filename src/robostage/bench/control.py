@@ -62,7 +62,7 @@ def reclutch_drift_m(lab: Lab) -> float:
     for step in range((_CLUTCHES + 1) * 100):
         now_s, clutch = step / RATE_HZ, step > 100 and 20 <= step % 100 < 70
         if step == 100:
-            before_m = world.truth().world_from_tool[:3, 3]
+            before_m = world.truth.world_from_tool[:3, 3]
         safety.on_joints(now_s, world.arm_state().position)
         teleop.on_buttons(now_s, Buttons(clutch=clutch))
         hand = poses.pose(random.normal(0, _JITTER_M, 3), poses.rotation_from_rpy(*random.normal(0, _JITTER_RAD, 3)))
@@ -72,4 +72,4 @@ def reclutch_drift_m(lab: Lab) -> float:
         world.target = np.asarray(safety.step(now_s))
         teleop.on_command(now_s, world.target)
         world.advance(1 / RATE_HZ)
-    return float(np.linalg.norm(world.truth().world_from_tool[:3, 3] - before_m))
+    return float(np.linalg.norm(world.truth.world_from_tool[:3, 3] - before_m))

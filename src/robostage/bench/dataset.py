@@ -22,7 +22,7 @@ from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import Demonstrator, private_graph
 from robostage.rig.loader import load_lab
 from robostage.takes.take import Take
-from robostage.twin.pick_place import TASK_TEXT
+from robostage.twin.tasks.pick_place import PickPlace
 
 _LIVE_TAKES, _MOCK_CLEAN, _ROUNDS, _CLUSTER_TAKES = 3, 10, 2, 20
 _PEAK = (
@@ -53,7 +53,7 @@ def _live(folder: Path) -> tuple[float, list[Take]]:
         hand, verdict = Demonstrator(graph), Status(graph.client, topics.VERDICT)
         graph.wait_until_ready()
         for _ in range(_LIVE_TAKES):
-            takes.append(hand.record(TASK_TEXT))
+            takes.append(hand.record(PickPlace.text))
             stopped_s = time.monotonic()
             graph.client.wait(lambda: verdict["id"] == takes[-1].path.name and verdict["verdict"], 30)
             waits_s.append(time.monotonic() - stopped_s)

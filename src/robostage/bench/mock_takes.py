@@ -191,7 +191,7 @@ def mock_take(
                 film.write(path := take.path / "video" / camera.name / "000.mp4", 0.2 + 0.037 * index % 0.2, end_s)
                 if own == "truncated":
                     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    save_staged(take, lab, messages, end_s, missing_cameras=missing, **texts)
+    save_staged(take, lab, messages, end_s, 0, missing_cameras=missing, **texts)
     return take
 
 

@@ -9,12 +9,16 @@ import termios
 import time
 import tty
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from robostage.cli import terminal
 from robostage.cli.graph import connect
 from robostage.errors import RefusedError
 from robostage.messages import motion, topics
 from robostage.messages.health import NEEDS_BUTTON
+
+if TYPE_CHECKING:
+    from robostage.nodes.client import Client
 
 _SERVICES = {"stop": "/safety/stop", "resume": "/safety/resume", "clear": "/arm/clear_fault"}
 
@@ -88,14 +92,18 @@ def _call(verb: str, network: bool) -> None:
 
 
 def _move(goal_rad: list[float] | None, network: bool) -> None:
-    with connect(network) as client, _space_bar() as is_down:
-        from robostage.nodes.peers import Status
-
-        planner, safety = Status(client, topics.PLANNER_STATUS), Status(client, topics.SAFETY_STATUS)
-        button, prompted = client.publisher(topics.MOVE_BUTTON), False
+    with connect(network) as client:
         if goal_rad is not None:
             client.set_parameters("planner", goal_rad=goal_rad or [float("nan")])
-        number = client.call("/planner/home" if goal_rad is None else "/planner/move")
+        run_move(client, "/planner/home" if goal_rad is None else "/planner/move")
+        print("arrived")
+
+
+def run_move(client: "Client", service: str) -> None:
+    """Ask the planner for a move, pass on the space bar, and return when the arm has arrived."""
+    planner, safety = client.status(topics.PLANNER_STATUS), client.status(topics.SAFETY_STATUS)
+    with _space_bar() as is_down, contextlib.closing(client.publisher(topics.MOVE_BUTTON)) as button:
+        number, prompted = client.call(service), False
         for ending in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, signal.default_int_handler)  # or the move would stay armed
         try:
@@ -114,7 +122,6 @@ def _move(goal_rad: list[float] | None, network: bool) -> None:
             raise
         if failure := planner["failure"] or (planner["move"] != number and "another move took its place"):
             raise RefusedError(f"the move ended early: {failure}")
-        print("arrived")
 
 
 @contextlib.contextmanager

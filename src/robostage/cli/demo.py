@@ -71,13 +71,13 @@ def demo(
 
 def _record(graph: "Graph", count: int, may_be_cut_short: bool) -> list[Take]:
     from robostage.nodes.twin_session import Demonstrator
-    from robostage.twin.pick_place import TASK_TEXT
+    from robostage.twin.tasks.pick_place import PickPlace
 
     demonstrator, recorded = Demonstrator(graph), list[Take]()
     try:
         while len(recorded) < count and not demonstrator.is_taken_over:
             print(f"Recording take {len(recorded) + 1} of {count}", file=sys.stderr)
-            recorded.append(demonstrator.record(TASK_TEXT))
+            recorded.append(demonstrator.record(PickPlace.text))
     except RefusedError as error:
         if not may_be_cut_short:
             raise

@@ -17,10 +17,10 @@ def launch(graph: str, arguments: tuple[str, ...] = (), /) -> None:
     """Start a graph on the ROS domain in ROS_DOMAIN_ID, until Ctrl-C.
 
     Args:
-        graph: capture, calibrate, replay, monitor, or the path of a launch file in ROS 2's YAML format.
+        graph: capture, deploy, calibrate, replay, monitor, an experiment such as rope, or a ROS 2 YAML launch file.
         arguments: NAME:=VALUE, such as rig:=sim86 out:=takes teleop:=none, or take:=DIR rate:=0.5 loop:=true.
     """
-    shipped = {path.name.partition(".")[0]: path for path in sorted((share_dir() / "launch").glob("*.launch.yaml"))}
+    shipped = {path.name.partition(".")[0]: path for path in sorted((share_dir() / "launch").rglob("*.launch.yaml"))}
     file = shipped.get(graph.removesuffix(".launch.yaml"), Path(graph))
     if not file.is_file():
         terminal.bad_usage("launch", f"there is no graph {graph!r}. Give a file, or one of: {', '.join(shipped)}")
@@ -36,7 +36,8 @@ def launch(graph: str, arguments: tuple[str, ...] = (), /) -> None:
     extras.require("ros")
     isolation.current_domain()
     if "rig" in description.values:
-        load_lab(description.values["rig"], description.values.get("board") if file == shipped["calibrate"] else None)
+        board = description.values.get("board") if file == shipped["calibrate"] else None
+        load_lab(description.values["rig"], board, description.values.get("task") if file in shipped.values() else None)
     runner.run(description)
 
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from transforms3d.axangles import axangle2mat
-from transforms3d.quaternions import quat2axangle
 
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
@@ -81,7 +80,7 @@ def _within_unit(vector: tuple[float, ...]) -> Floats:
 
 def _toward(start: Floats, end: Floats, most_m: float, most_rad: float) -> Floats:
     shift_m = (end - start)[:3, 3]
-    axis, angle_rad = quat2axangle(poses.wxyz_from_pose(end @ poses.inverse(start)))
+    axis, angle_rad = poses.axis_and_angle(end @ poses.inverse(start))
     return poses.pose(
         start[:3, 3] + shift_m * most_m / max(math.hypot(*shift_m), most_m, 1e-12),
         poses.nearest_rotation(axangle2mat(axis, min(angle_rad, most_rad)) @ start[:3, :3]),

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from robostage.dataset.index import Index
+from robostage.dataset.index import SOURCES, Index
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats, Ints
+from robostage.geometry.series import newest_by
 from robostage.rig.frames import world_from_links
 from robostage.rig.urdf import TOOL
 from robostage.takes.take import Take
@@ -26,7 +27,7 @@ _WISH_LASTS_S, _STALE_S, _EARLY_S = 0.1, 0.25, 1e-6
 
 
 def _latest(times_s: Floats, at_s: Floats) -> Ints:
-    return np.asarray((np.searchsorted(times_s, at_s + 1e-9, side="right") - 1).clip(0), np.int64)
+    return newest_by(times_s, at_s).clip(0)
 
 
 class ArmRows:
@@ -95,6 +96,12 @@ class ArmRows:
             is_live = (abs(next_s - wish[:, 0]) < _WISH_LASTS_S) & (wish[:, 0] <= next_s)
             action = np.where(is_live[:, None] & np.isfinite(wish[:, 1:]), wish[:, 1:], action)
         return np.asarray(action - self.position) if self._action == "delta" else action
+
+    @functools.cached_property
+    def source(self) -> NDArray[np.str_]:
+        """Whose wish the arm followed at each row: teleop, program, policy, or nobody's."""
+        table = np.vstack([[-np.inf, 0], self._index["source"][:, :2]])
+        return np.asarray(np.array(SOURCES)[table[newest_by(table[:, 0], self.times_s), 1].astype(int)])
 
     @functools.cached_property
     def idle(self) -> NDArray[np.bool_]:

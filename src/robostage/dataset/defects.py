@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from robostage.dataset.index import Index
+from robostage.dataset.index import SOURCES, Index
 from robostage.dataset.timeline import Track
 from robostage.geometry.arrays import Floats
 from robostage.stored import Finding
@@ -116,6 +116,11 @@ def of_operator(index: Index, span: Span) -> Iterator[Finding]:
     ]
     yield from found("tracking_lost", "the controller was not tracked", lost, span)
 
+    sources = index["source"]
+    has_policy = np.maximum.accumulate(sources[:, 1] == SOURCES.index("policy"))
+    takeovers = runs(sources[:, 0], has_policy & (sources[:, 1] == SOURCES.index("teleop")), span[1])
+    yield from found("takeover", "the operator took over from the policy", takeovers, span, severity="note")
+
     states, events = index["safety"], index["events"]
     for number, text in enumerate(index.texts):
         kind, _, reason = text.partition(": ")
@@ -124,7 +129,7 @@ def of_operator(index: Index, span: Span) -> Iterator[Finding]:
             kind == "stop" and any(t.startswith("stop: because") for t in index.texts)
         ):
             spans += [(time_s, time_s + 0.1) for time_s in events[events[:, 1] == number, 0].tolist()]
-        if kind in _SAFETY:
+        if kind in _SAFETY and not (takeovers and reason == "teleop overrode policy"):
             what = f"{_SAFETY[kind]} ({reason.removeprefix('because ')})"
             yield from found(f"safety_{kind}", what, spans, span, severity="note" if kind == "boundary" else "flawed")
 

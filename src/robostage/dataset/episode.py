@@ -21,6 +21,7 @@ from robostage.dataset.reader import Reader
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import DepthMm, Floats, Ints, Pixels
 from robostage.geometry.lens import Lens
+from robostage.geometry.series import newest_by
 from robostage.media.reframing import Reframer, widest_pinhole
 from robostage.media.sound import Sound, read_sound
 from robostage.media.video import SOUND_RATE_HZ
@@ -153,13 +154,17 @@ class Episode(ArmRows):
     def _numbers(self, times_s: Floats, at_s: Floats) -> Ints:
         if self._nearest:
             return np.asarray(np.searchsorted((times_s[1:] + times_s[:-1]) / 2, at_s), np.int64)
-        return np.asarray(np.searchsorted(times_s, at_s + 1e-9, side="right") - 1, np.int64)
+        return newest_by(times_s, at_s)
 
     def offsets_s(self, camera: str) -> Floats:
         """Of each row's frame. NaN where the camera had not begun, and the frame is black."""
         times_s = self._track(camera).times_s
         numbers = self._numbers(times_s, self.times_s)
         return np.where(numbers < 0, np.nan, times_s[numbers] - self.times_s)
+
+    def latency_s(self, camera: str) -> float:
+        """By which a live camera's stamps followed its exposures."""
+        return self._track(camera).latency_s
 
     def _turns(self, camera: str) -> int:
         """A movie is stood upright as it asks, unless a calibration describes it as it is stored."""

@@ -30,7 +30,8 @@ from robostage.rig.urdf import Robot
 from robostage.takes.take import Record, Take
 from robostage.takes.timed import without_steps
 
-_VERSION = 1
+SOURCES = "", *topics.WISHES
+_VERSION = 2
 _STAMP = struct.Struct("<iI")
 _LOOK_PERIOD_NS, _OTHER_SIZE = 250_000_000, 0.2
 _MOST_TEXTS = 2000
@@ -46,6 +47,7 @@ class Index:
     | tool | position, and quaternion as x, y, z, w |
     | hand, clutch, light, noticed | whether tracked, pressed, or on |
     | safety, events | the number of a text |
+    | source | whose wish the filter followed, as its place in `SOURCES` |
     | colour/NAME, depth/NAME | chunk and offset in the bag, and for colour a digest |
     | size/NAME | the width and height of its first image |
     | looks/NAME | a `Look`, which is NaN for a corrupt image |
@@ -155,6 +157,7 @@ class Indexer:
             status["state"] == "stopped" and status.message.removeprefix("stopped").lstrip(",: ").partition(". Run")[0]
         )
         states = {"stop": stopped, "hold": status["holding_because"], "boundary": status["boundary"]}
+        self._add("source", entry, [SOURCES.index(status["source"]) if status["source"] in SOURCES else 0])
         self._add("safety", entry, [self._number(next((f"{kind}: {why}" for kind, why in states.items() if why), ""))])
 
     def _event(self, entry: Entry, message: msg.DiagnosticArray) -> None:

@@ -1,7 +1,6 @@
 """Brings one take's derived files up to date: recovery, index, sync, the drift check and the verdict."""
 
 import contextlib
-import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,13 +35,14 @@ def _recordings(take: Take) -> list[Path]:
     return [take.bag / MCAP_NAME, *take.path.glob("video/*/[0-9][0-9][0-9].*"), *take.path.glob("video/*.json")]
 
 
-def _inputs(take: Take) -> str:
+def inputs_of(take: Take) -> str:
+    """A digest that changes whenever what is derived from the take would."""
     synced = xxhash.xxh3_64_hexdigest(path.read_bytes()) if (path := alignment_path(take)).exists() else ""
     return _digest(take, [*_recordings(take), *take.path.glob("calibration/*.json")]) + synced
 
 
 def is_current(take: Take) -> bool:
-    if (verdict := read_verdict(take.path)) is None or verdict.inputs != _inputs(take):
+    if (verdict := read_verdict(take.path)) is None or verdict.inputs != inputs_of(take):
         return False
     return not verdict.span_s[1] or all((take.path / "derived" / name).exists() for name in _NEEDED)
 
@@ -51,8 +51,7 @@ def is_current(take: Take) -> bool:
 def locked(take: Take) -> Iterator[None]:
     """Whoever changes a take's derived files or its movies waits for any other who does."""
     (take.path / "derived").mkdir(exist_ok=True)
-    with (take.path / "derived" / ".lock").open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with files.waiting_for_lock(take.path / "derived" / ".lock"):
         yield
 
 
@@ -82,14 +81,14 @@ def process(take: Take, again: bool = False) -> bool:
             index = index_of(take)
         except (RefusedError, FileNotFoundError) as error:
             damaged = Finding(kind="bag_damaged", message=str(error).replace(f"{take.path}/", ""), severity="unusable")
-            _save(take, Verdict(complete=True, inputs=_inputs(take), findings=[damaged]))
+            _save(take, Verdict(complete=True, inputs=inputs_of(take), findings=[damaged]))
             return True
         movies = movies_of(take, take.movie_cameras(record))  # first, so that the alignment has each of these
         verdict = judging.judge(record, index, _alignment(take), movies)
         verdict.findings += _check_drift(take)
         # A movie that arrived meanwhile is not in this verdict, which is then made again.
         if recorded == _digest(take, _recordings(take)):
-            verdict.inputs, verdict.complete = _inputs(take), True
+            verdict.inputs, verdict.complete = inputs_of(take), True
         _save(take, verdict)
     return True
 

@@ -32,6 +32,12 @@ def wxyz_from_pose(a_from_b: Floats) -> Floats:
     return np.asarray(quaternions.mat2quat(a_from_b[:3, :3]))
 
 
+def axis_and_angle(a_from_b: Floats) -> tuple[Floats, float]:
+    """Of its rotation, in radians up to half a turn."""
+    axis, angle_rad = quaternions.quat2axangle(wxyz_from_pose(a_from_b))
+    return axis, float(angle_rad)
+
+
 def as_vectors(a_from_b: Floats) -> Floats:
     """Of a stack of poses: each one's position, and its quaternion as x, y, z, w."""
     return np.array([[*each[:3, 3], *np.roll(wxyz_from_pose(each), -1)] for each in a_from_b])

@@ -36,3 +36,9 @@ def run_thread_last(thread: int = 0) -> None:
     with contextlib.suppress(OSError):
         os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
         os.setpriority(os.PRIO_PROCESS, thread, _BACKGROUND_NICENESS)
+
+
+def run_thread_normally(thread: int = 0) -> None:
+    """For long work in a process that runs first, which must not hold up the control loop."""
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))

@@ -28,6 +28,15 @@ def joint_point(
     return msg.JointTrajectory(msg.header(stamp_ns), list(names), [point])
 
 
+def joint_path(stamp_ns: int, names: Sequence[str], times_s: Floats, positions: Floats) -> msg.JointTrajectory:
+    durations = (msg.Duration(*divmod(round(time_s * 1e9), msg.NS_PER_S)) for time_s in times_s.tolist())
+    points = [
+        msg.JointTrajectoryPoint(np.array(each), NONE, NONE, NONE, d)
+        for each, d in zip(positions, durations, strict=True)
+    ]
+    return msg.JointTrajectory(msg.header(stamp_ns), list(names), points)
+
+
 def release(stamp_ns: int) -> msg.JointTrajectory:
     """A wish with no points, which lets go of the arm."""
     return msg.JointTrajectory(msg.header(stamp_ns), [], [])

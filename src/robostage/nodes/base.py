@@ -117,6 +117,6 @@ class RigNode(Node):
     def __init__(self) -> None:
         super().__init__()
         self.rig_name = self.parameter("rig", "sim", "The rig: sim, sim86, or the path of a rig file")
-        self.lab = load_lab(self.rig_name, os.environ.get("ROBOSTAGE_BOARD"))
+        self.lab = load_lab(self.rig_name, os.environ.get("ROBOSTAGE_BOARD"), os.environ.get("ROBOSTAGE_TASK"))
         self.join_network_if(self.lab.rig.network)
         self._claim = isolation.claim("twin" if self.lab.rig.simulated else "real", self.ros.get_name())

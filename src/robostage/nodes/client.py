@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -34,7 +34,13 @@ class Client(Wire):
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.ros)
         self._services, self._meanwhile = Services(self), meanwhile
-        self.take = Status(self, topics.TAKE_STATUS)
+        self._statuses: dict[str, Status] = {}
+        self.take = self.status(topics.TAKE_STATUS)
+
+    def status(self, topic: topics.Topic[Any]) -> Status:
+        """One subscription, however often it is asked for."""
+        self._statuses[topic.name] = self._statuses.get(topic.name) or Status(self, topic)
+        return self._statuses[topic.name]
 
     def __enter__(self) -> Self:
         return self

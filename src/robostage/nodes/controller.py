@@ -53,12 +53,11 @@ class ControllerNode(PendantNode):
         if self._sampling and self._hand:
             return
         self._world.set_state(state)
-        truth = self._world.truth()
-        hand = self._hand = self._hand or ScriptedHand(truth)
+        hand = self._hand = self._hand or ScriptedHand(self._world.truth)
         was_busy = hand.busy
-        self._send(*hand.sample(time_s, truth))
+        self._send(*hand.sample(time_s))
         if was_busy and not hand.busy:
-            self._demonstrations, self._succeeded = self._demonstrations + 1, truth.succeeded
+            self._demonstrations, self._succeeded = self._demonstrations + 1, self._world.succeeded
             self.report()
         if was_busy or not self._arm_is_free or not self._pose.listeners:
             self._idle_since_s = time_s
@@ -66,7 +65,7 @@ class ControllerNode(PendantNode):
             if self._scene_is_used:
                 self._reset.call_async(Trigger.Request())
             else:
-                hand.demonstrate()
+                hand.demonstrate(self._world.task.script)
             self._scene_is_used, self._idle_since_s = not self._scene_is_used, time_s
 
     def _demonstrate(self) -> str:
@@ -75,7 +74,7 @@ class ControllerNode(PendantNode):
         if self._pendant.driver(time.monotonic()) is not None:
             raise RefusedError("someone is driving from the console")
         self._set_sampling(False)
-        self._hand.demonstrate()
+        self._hand.demonstrate(self._world.task.script)
         return "demonstrating"
 
     def health(self) -> Health:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 from robostage.geometry.arrays import Floats
 from robostage.messages import types as msg
-from robostage.messages.topics import Delivery, Topic
+from robostage.messages.topics import LATCHED, Delivery, Topic
 from robostage.nodes.wire import Wire
 from robostage.rig.loader import Lab
 from robostage.twin.history import History
 
 STATE = Topic("/twin/state", msg.JointState)
 LIGHT = Topic("/twin/light", msg.TimeReference, Delivery(latched=True, depth=4))
+REFEREE_STATUS = Topic("/twin/referee", msg.DiagnosticArray, LATCHED)
 RESET = "/twin/reset"
 
 

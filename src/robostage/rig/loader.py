@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from robostage.errors import RefusedError
 from robostage.files import share_dir
@@ -12,7 +13,7 @@ from robostage.rig.board import SHAPE_NAME, find_board, load_board
 from robostage.rig.calibration import Calibrated, Calibration, check_fit, read_calibration
 from robostage.rig.cameras import Camera
 from robostage.rig.fitting import fit
-from robostage.rig.schema import Rig
+from robostage.rig.schema import Rig, TaskName
 from robostage.rig.typed_yaml import Document, Key, KeyedError
 from robostage.rig.urdf import Robot, read_robot
 
@@ -53,8 +54,8 @@ class Lab:
         return self.measured.filled_from(declared) if self.measured else declared
 
 
-def load_lab(name_or_path: str | Path, board: str | Path | None = None) -> Lab:
-    """`board` takes the place of the rig's own, in a run that calibrates it."""
+def load_lab(name_or_path: str | Path, board: str | Path | None = None, task: str | None = None) -> Lab:
+    """`board` takes the place of the rig's own, in a run that calibrates it. So does `task`, on the twin."""
     shipped = {path.stem: path for path in sorted((share_dir() / "params" / "rigs").glob("*.yaml"))}
     path = shipped.get(str(name_or_path).lower(), Path(name_or_path).expanduser())
     if not path.exists():
@@ -63,6 +64,10 @@ def load_lab(name_or_path: str | Path, board: str | Path | None = None) -> Lab:
     rig = document.validate(Rig)
     if board:
         rig = rig.model_copy(update={"board": load_board(board)})
+    if task and rig.simulated:
+        if task.lower() not in get_args(TaskName):
+            raise RefusedError(f"the twin has no task {task!r}. It has: {', '.join(get_args(TaskName))}")
+        rig = rig.model_copy(update={"task": task.lower()})
     try:
         robot = read_robot([_find(path, rig.arm.urdf, "arm", "urdf"), _find(path, rig.stage, "stage")])
         _check_joints(rig, robot)

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from robostage.rig.arm import Arm
 from robostage.rig.board import Board
 from robostage.rig.cameras import MAX_CAMERAS, Camera, Dome
-from robostage.rig.fields import Section
+from robostage.rig.fields import AnyCase, Section
 from robostage.rig.hosts import PAPER_SETTINGS, Canon, Host
 from robostage.rig.light import Light
 from robostage.rig.typed_yaml import Key, KeyedError
@@ -18,6 +18,7 @@ from robostage.rig.volumes import Box, Volume
 _UNDER_29_59_S = 1790.0  # at which a DSLR stops
 _UNDER_4_GB_S = 900.0  # libgphoto2 can't read a larger movie, and an exFAT card doesn't split one
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
+TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope"]
 
 
 class Controller(Section):
@@ -51,6 +52,8 @@ class Rig(Section):
     stage: str = "stage.urdf"
     fence: Box
     keep_out: tuple[Volume, ...] = Field(default=(), max_length=256)
+    task: Annotated[TaskName | None, AnyCase] = None
+    """What lies on the twin's table, with varied light and distractors. Without it, a plain block and basket."""
     controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
     dome: Dome | None = None

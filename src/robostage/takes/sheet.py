@@ -23,8 +23,12 @@ _TITLE_LINES = 20
 Changes = dict[str, str | bool]
 
 
-def write_sheet(path: Path, takes: Sequence[Summary]) -> None:
+def as_cell(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which reading takes off again."""
+    return "'" * bool(_FORMULA.match(text)) + text
+
+
+def write_sheet(path: Path, takes: Sequence[Summary]) -> None:
     if path.exists():
         raise RefusedError(f"{path} exists, and may hold your edits. Name another file")
     with path.open("x", encoding="utf-8-sig", newline="") as file:
@@ -32,7 +36,7 @@ def write_sheet(path: Path, takes: Sequence[Summary]) -> None:
         writer.writerow(["take", *_EDITABLE, *_SHOWN])
         for take in takes:
             cells = [take["id"], *(take[key] for key in TEXTS), "yes" if take["status"] == "discarded" else "no"]
-            writer.writerow(["'" * bool(_FORMULA.match(cell)) + cell for cell in cells] + [take[key] for key in _SHOWN])
+            writer.writerow([*map(as_cell, cells), *(take[key] for key in _SHOWN)])
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

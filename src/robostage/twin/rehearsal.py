@@ -1,4 +1,4 @@
-"""A demonstration without ROS: the graph's own hand, teleop, safety filter and physics, on injected time."""
+"""The graph's own teleop, safety filter and physics, without ROS, on injected time."""
 
 from collections.abc import Iterator
 
@@ -7,25 +7,50 @@ import numpy as np
 from robostage.control.safety import RATE_HZ, SafetyFilter
 from robostage.control.teleop import Teleop
 from robostage.control.wishes import Wish
+from robostage.geometry.arrays import Floats
 from robostage.rig.loader import Lab
-from robostage.twin.hand import ScriptedHand
+from robostage.twin.hand import Sample, ScriptedHand
 from robostage.twin.world import World
 
 
-def rehearse(lab: Lab, world: World) -> Iterator[float]:
-    """Yields the time after each step, until the hand is done."""
-    hand, teleop, safety = ScriptedHand(world.truth()), Teleop(lab), SafetyFilter(lab)
-    safety.resume(0.0)
-    hand.demonstrate()
-    now_s = 0.0
-    while hand.busy:
-        safety.on_joints(now_s, world.arm_state().position)
-        sample = hand.sample(now_s, world.truth())
-        teleop.on_buttons(now_s, sample.buttons)
-        if (wish := teleop.on_pose(now_s, sample.world_from_hand)) is not None:
-            safety.on_wish(now_s, "teleop", Wish(0.0, lab.robot.joint_names, [0.0], [wish]))
-        world.target = np.asarray(safety.step(now_s))
-        teleop.on_command(now_s, world.target)
-        world.advance(1 / RATE_HZ)
-        now_s += 1 / RATE_HZ
-        yield now_s
+class Rehearsal:
+    def __init__(self, lab: Lab, world: World) -> None:
+        self._lab, self.world, self.safety, self.steps = lab, world, SafetyFilter(lab), 0
+        self.measured = world.arm_state()
+        self.safety.resume(0.0)
+
+    @property
+    def now_s(self) -> float:
+        return self.steps / RATE_HZ
+
+    def step(self) -> None:
+        self.safety.on_joints(self.now_s, self.measured.position)
+        self.world.target = np.asarray(self.safety.step(self.now_s))
+        self.world.advance(1 / RATE_HZ)
+        self.measured, self.steps = self.world.arm_state(), self.steps + 1
+
+    def work(self, hand: ScriptedHand) -> Iterator[tuple[Sample, Floats | None]]:
+        """For ever. Yields each sample of the hand, which are two steps apart, and its wish."""
+        teleop = Teleop(self._lab)
+        while True:
+            sample, was_engaged = hand.sample(self.now_s), teleop.engaged
+            teleop.on_buttons(self.now_s, sample.buttons)
+            wish = teleop.on_pose(self.now_s, sample.world_from_hand)
+            if wish is not None or was_engaged:
+                self.safety.on_wish(
+                    self.now_s, "teleop", Wish(0.0, self._lab.robot.joint_names, [0.0], [] if wish is None else [wish])
+                )
+            yield sample, wish
+            self.step()
+            self.step()
+            teleop.on_command(self.now_s, self.world.target)
+
+
+def rehearse(lab: Lab, world: World, seed: int | None = None) -> Iterator[float]:
+    """Yields the time at each sample, until the hand has demonstrated the task."""
+    rehearsal, hand = Rehearsal(lab, world), ScriptedHand(world.truth, seed)
+    hand.demonstrate(world.task.script)
+    for _ in rehearsal.work(hand):
+        yield rehearsal.now_s
+        if not hand.busy:
+            return

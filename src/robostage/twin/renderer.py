@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Sequence
 
 import mujoco
@@ -12,13 +13,16 @@ from robostage.geometry.arrays import DepthMm, Floats, Pixels
 from robostage.geometry.lens import Lens
 from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab
+from robostage.twin import variety
 from robostage.twin.optics import Optics, true_lens
-from robostage.twin.scene import FLOODLIGHT, build_model
+from robostage.twin.scene import FLOODLIGHT, build_model, mujoco_mount, placed_at
 
 _DEPTH_RANGE_MM = 70, 6000
+_thread = threading.local()
 
 
 def _open_gl_context() -> object:
+    """One for each thread, for good. Freeing one that a renderer had would leave the next one blind."""
     # On small images the software renderer's threads cost more than they save.
     os.environ.setdefault("LP_NUM_THREADS", "0")
     try:
@@ -35,7 +39,7 @@ def _open_gl_context() -> object:
 
 
 class Renderer:
-    """Only the newest renderer of a thread can draw."""
+    """For the thread that made it."""
 
     def __init__(self, lab: Lab, cameras: Sequence[Camera]) -> None:
         self._model = build_model(lab)
@@ -45,10 +49,9 @@ class Renderer:
         self._optics: dict[tuple[str, bool], Optics] = {}
         sizes_px = [c.size_px if c.live else self._optics_of(c, False).canvas.size_px for c in cameras]
         self._model.vis.global_.offwidth, self._model.vis.global_.offheight = np.max(sizes_px, axis=0)
-        self._gl = _open_gl_context()
+        _thread.gl = getattr(_thread, "gl", None) or _open_gl_context()
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._scene = mujoco.MjvScene(self._model, maxgeom=self._model.ngeom + 100)
         self._options, self._view = mujoco.MjvOption(), mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
@@ -58,6 +61,10 @@ class Renderer:
         if (camera.name, live_view) not in self._optics:
             self._optics[camera.name, live_view] = Optics(true_lens(camera, live_view), self._samples)
         return self._optics[camera.name, live_view]
+
+    def remount(self, camera: Camera, link_from_camera: Floats) -> None:
+        own, placed = self._model.camera(camera.name), placed_at(mujoco_mount(link_from_camera))
+        own.pos, own.quat = placed["pos"], placed["quat"]
 
     def colour(self, camera: Camera, state: Floats, lit: bool, live_view: bool = False) -> Pixels:
         if camera.live:
@@ -74,6 +81,7 @@ class Renderer:
         every_kind = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, self._data, self._options, None, self._view, every_kind, self._scene)
         rgb, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mjr_render(viewport, self._scene, self._context)
         mujoco.mjr_readPixels(rgb, None, viewport, self._context)
         return rgb[::-1].copy()
@@ -101,6 +109,7 @@ class Renderer:
         return float((np.linalg.norm(seen_m[1] - seen_m[0], axis=1) / distance_m).max() * camera.matrix[0, 0])
 
     def _pose(self, state: Floats) -> None:
-        self._data.qpos = state
-        mujoco.mj_kinematics(self._model, self._data)
+        variety.set_state(self._model, self._data, state)
         mujoco.mj_camlight(self._model, self._data)
+        if self._model.nflex:
+            mujoco.mj_flex(self._model, self._data)

@@ -13,7 +13,8 @@ from robostage.rig.cameras import Camera
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER, WORLD, Joint, Link, Robot, Shape
-from robostage.twin import pick_place, props
+from robostage.twin import props, variety
+from robostage.twin.tasks.catalogue import TASKS
 
 TIMESTEP_S = 0.002
 FLOODLIGHT = "floodlight"
@@ -47,7 +48,9 @@ def true_link_from_camera(camera: Camera) -> Floats:
 
 def build_model(lab: Lab) -> mujoco.MjModel:
     spec = build_spec(lab)
-    pick_place.add_objects(spec)
+    TASKS[lab.rig.task].add_objects(spec)
+    if lab.rig.task:
+        variety.add_distractors(spec)
     return spec.compile()
 
 
@@ -70,11 +73,15 @@ def build_spec(lab: Lab) -> mujoco.MjSpec:
     if lab.rig.board:
         props.add_props(spec, lab.rig.board)
     for camera in (camera for camera in lab.rig.all_cameras if camera.position_m):
-        mount = true_link_from_camera(camera) @ _OPENCV_FROM_MUJOCO
+        mount = mujoco_mount(true_link_from_camera(camera))
         bodies[camera.link].add_camera(name=camera.name, **placed_at(mount))
         if camera.link == WORLD:
             _add_camera_housing(bodies[WORLD], mount, camera.live)
     return spec
+
+
+def mujoco_mount(link_from_camera: Floats) -> Floats:
+    return np.asarray(link_from_camera @ _OPENCV_FROM_MUJOCO)
 
 
 def placed_at(parent_from_child: Floats) -> dict[str, Floats]:

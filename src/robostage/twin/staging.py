@@ -41,14 +41,14 @@ class Messages(list[tuple[float, topics.Topic[Any], bytes]]):
         self.append((time_s, topic, msg.serialise(message)))
 
 
-def save_staged(take: Take, lab: Lab, messages: Messages, duration_s: float, **more: Any) -> None:
-    """Its bag, its calibration and take.json. It starts at time 0."""
+def save_staged(take: Take, lab: Lab, messages: Messages, duration_s: float, start_ns: int = 0, **more: Any) -> None:
+    """Its bag, its calibration and take.json."""
     rig, calibration, bag, flushed_s = lab.rig, lab.calibration(), BagWriter(take.bag), 0.0
     messages.add(0.0, topics.ROBOT_DESCRIPTION, msg.String(lab.robot.xml))
     for topic in dict.fromkeys(topic for _, topic, _ in messages):
         bag.add_topic(topic.name, topic.type_name, [])
     for time_s, topic, data in sorted(messages, key=lambda each: each[0]):
-        bag.write(topic.name, round(1e9 * time_s), data)
+        bag.write(topic.name, start_ns + round(1e9 * time_s), data)
         if time_s - flushed_s > 0.1:
             flushed_s = time_s
             bag.flush()
@@ -56,13 +56,13 @@ def save_staged(take: Take, lab: Lab, messages: Messages, duration_s: float, **m
     bag.finish()
     if lab.measured:
         calibrations.add(take.path, calibration, as_recorded=True)
-    more |= {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]}
+    more = {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]} | more
     more |= {
         "rig": rig.model_dump(mode="json"),
         "calibration": calibration.brief(),
         "joint_names": lab.robot.joint_names,
     }
-    take.save(Record(id=take.path.name, status="complete", start_ns=0, duration_s=duration_s, **more))
+    take.save(Record(id=take.path.name, status="complete", start_ns=start_ns, duration_s=duration_s, **more))
 
 
 def stage_take(

@@ -1,35 +1,26 @@
 """The twin's physics, and its true state."""
 
-from typing import NamedTuple
-
 import mujoco
 import numpy as np
 
 from robostage.devices.arm import ArmState
-from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.rig.loader import Lab
-from robostage.rig.urdf import GRIPPER, TOOL
-from robostage.twin import pick_place
+from robostage.rig.urdf import GRIPPER
+from robostage.twin import variety
 from robostage.twin.scene import TIMESTEP_S, build_model
-
-
-class Truth(NamedTuple):
-    """What only the twin's demonstrators, its scoring and tests may know."""
-
-    world_from_tool: Floats
-    world_from_block: Floats
-    world_from_basket: Floats
-
-    @property
-    def succeeded(self) -> bool:
-        return pick_place.succeeded(self.world_from_block, self.world_from_basket)
+from robostage.twin.tasks.catalogue import TASKS
+from robostage.twin.truth import Truth
 
 
 class World:
     def __init__(self, lab: Lab, seed: int = 0) -> None:
         self.model = build_model(lab)
         self.data = mujoco.MjData(self.model)
+        self.task, self._is_varied, self._variety = TASKS[lab.rig.task], lab.rig.task is not None, np.zeros(0)
+        self.truth = Truth(
+            self.data, [joint.name for joint in lab.robot.joints if joint.driver == GRIPPER != joint.name]
+        )
         joints = [self.model.joint(joint.name) for joint in lab.robot.arm_joints]
         self._positions = [joint.qposadr[0] for joint in joints]
         self._dofs = [joint.dofadr[0] for joint in joints]
@@ -43,9 +34,10 @@ class World:
         self.reset_objects(seed)
 
     def reset_objects(self, seed: int) -> None:
-        for name, world_from_object in pick_place.starts(seed).items():
-            self.data.joint(name).qpos = [*world_from_object[:3, 3], *poses.wxyz_from_pose(world_from_object)]
-            self.data.joint(name).qvel = 0
+        taken_m = self.task.scatter(self.truth, random := np.random.default_rng(seed))
+        if self._is_varied:
+            self._variety = variety.draw(self.model, random, taken_m)
+            self.set_state(self.state())
         self.data.ctrl = self.target
         mujoco.mj_forward(self.model, self.data)
 
@@ -69,12 +61,11 @@ class World:
 
     def state(self) -> Floats:
         """Enough to draw the scene, or to score it, somewhere else."""
-        return np.array(self.data.qpos)
+        return np.append(self.data.qpos, self._variety)
 
     def set_state(self, state: Floats) -> None:
-        self.data.qpos = state
-        mujoco.mj_kinematics(self.model, self.data)
+        variety.set_state(self.model, self.data, state)
 
-    def truth(self) -> Truth:
-        bodies = map(self.data.body, (TOOL, pick_place.BLOCK, pick_place.BASKET))
-        return Truth(*(poses.pose(body.xpos, body.xmat.reshape(3, 3)) for body in bodies))
+    @property
+    def succeeded(self) -> bool:
+        return self.task.succeeded(self.truth)

@@ -1,0 +1,1 @@
+"""Trains networks on takes, and writes them as ONNX files."""

@@ -1,0 +1,143 @@
+"""What a policy is trained to do, step by step."""
+
+import xml.etree.ElementTree as ET
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from robostage.errors import RefusedError
+from robostage.learning.kinematics import ToolPosition
+from robostage.learning.network import Network, deltas
+from robostage.learning.samples import Batch
+from robostage.learning.settings import Settings
+from robostage.learning.syllabus import Syllabus
+from robostage.rig.urdf import Robot
+
+_REPLAYED, _REMEMBERED = 12, 256  # in batches
+_SCALE_SAMPLES, _VALIDATION_SAMPLES = 4096, 256
+_GAIN = 0.15
+_NUDGE_RAD, _RETURN_STEPS = 0.025, 16
+_BLURRED_SHARE, _BLURRED_RAD = 0.3, 0.001
+_HEAT_WEIGHT, _HEAT_CELLS = 0.1, 0.6
+
+
+def as_tensors(batch: Batch, device: torch.device | str = "cpu") -> Batch:
+    return Batch(*(torch.from_numpy(part).to(device, non_blocking=True) for part in batch))
+
+
+def network_for(settings: Settings, syllabus: Syllabus) -> Network:
+    first, tool = syllabus.first, None
+    if settings.aux == "on":
+        if not first.robot_xml:
+            raise RefusedError("the takes don't describe their robot, which the auxiliary target needs. Give --aux off")
+        tool = ToolPosition(Robot(ET.fromstring(first.robot_xml), "the takes' robot"), first.joint_names)
+    usual = as_tensors(syllabus.training.batch([settings.seed], _SCALE_SAMPLES, with_frames=False))
+    return Network(settings, len(syllabus.views), tool, usual)
+
+
+class Imitation(nn.Module):
+    """Images cost far more than the rest. So what was seen in them is remembered, and learned from again."""
+
+    def __init__(self, settings: Settings, syllabus: Syllabus) -> None:
+        super().__init__()
+        assert settings.batch
+        self.network, self._syllabus, self._seed, self._size = (
+            network_for(settings, syllabus),
+            syllabus,
+            settings.seed,
+            settings.batch,
+        )
+        self.memory: list[Tensor] = []
+
+    def batch(self, step: int, rank: int) -> Batch:
+        return self._syllabus.training.batch([self._seed, step, rank], self._size)
+
+    def losses(self, numbers: Batch, step: int, mixed: Any) -> dict[str, Tensor]:
+        batch = as_tensors(numbers, self.network.action.mean.device)
+        with mixed:
+            sights, logs = self.network.encoder.look(_relit(batch.frames))
+        fresh = [sights, batch.joints, batch.actions, batch.points_m]
+        self.memory = self.memory or [part.new_zeros(_REMEMBERED * len(part), *part.shape[1:]) for part in fresh]
+        for kept, part in zip(self.memory, fresh, strict=True):
+            kept.view(_REMEMBERED, *part.shape)[step % _REMEMBERED] = part.detach()
+        # Only the newest tenth of the run, since the encoder saw things otherwise before.
+        back = torch.randint(
+            min(step // 10 + 1, _REMEMBERED) * self._size, (_REPLAYED * self._size,), device=sights.device
+        )
+        picks = ((step + 1) * self._size - 1 - back) % len(self.memory[0])
+        parts = [torch.cat([part, kept[picks]]) for part, kept in zip(fresh, self.memory, strict=True)]
+        return self._losses(*parts) | self._heat_loss(logs, batch.points_seen)
+
+    def _losses(self, sights: Tensor, joints: Tensor, actions: Tensor, points_m: Tensor) -> dict[str, Tensor]:
+        network, losses = self.network, {}
+        features = network.features(sights, joints)
+        if network.tool:
+            wanted = network.centre(points_m[:, :2]).flatten(1)
+            errors = nn.functional.smooth_l1_loss(features, wanted.nan_to_num(), reduction="none", beta=0.02)
+            losses["aux"] = 2 * (errors * wanted.isfinite()).mean()
+            # A take with no grasp leaves these to be whatever helps the actions.
+            features = torch.where(wanted.isfinite(), features.detach(), features)
+        if self.training:
+            joints, actions = _nudged(joints, actions)
+        wanted = network.action(deltas(actions, joints)).flatten(1)
+        return {"action": network.head.loss(network.known(features, joints), wanted), **losses}
+
+    def _heat_loss(self, logs: Tensor, seen: Tensor) -> dict[str, Tensor]:
+        """Where a camera's pose is known, its first maps are to peak at the auxiliary points."""
+        if not self.network.tool:
+            return {}
+        places, is_seen = self.network.encoder.spotter.places, seen.isfinite().all(-1)
+        cells = torch.cdist(seen.nan_to_num().flatten(0, 2), places).view_as(logs) * len(places) ** 0.5 / 2
+        surprise = -((cells / _HEAT_CELLS).square().div(-2).softmax(-1) * logs).sum(-1)
+        return {"heat": _HEAT_WEIGHT * (surprise * is_seen).sum() / is_seen.sum().clamp(min=1)}
+
+    def validate(self) -> dict[str, float]:
+        if (samples := self._syllabus.validation) is None:
+            return {}
+        rounds, device = [], self.network.action.mean.device
+        for number in range(max(_VALIDATION_SAMPLES // max(self._size, 32), 1)):
+            batch = as_tensors(samples.batch([self._seed, number], self._size), device)
+            sights, logs = self.network.encoder.look(batch.frames)
+            rounds.append(
+                self._losses(sights, batch.joints, batch.actions, batch.points_m)
+                | self._heat_loss(logs, batch.points_seen)
+            )
+        return {name: sum(each[name].item() for each in rounds) / len(rounds) for name in rounds[0]}
+
+    def own_state(self) -> list[Tensor]:
+        return [part.cpu() for part in self.memory]
+
+    def load_own_state(self, state: list[Tensor]) -> None:
+        self.memory = [part.to(self.network.action.mean.device) for part in state]
+
+
+def _relit(frames: Tensor) -> Tensor:
+    """Each view gets another gain and white balance."""
+    kind, shape = frames.device.type, (*frames.shape[:2], 1, 1)
+    gain = (
+        _GAIN
+        * (torch.randn(*shape, 1, 1, device=frames.device) + 0.3 * torch.randn(*shape, 1, 3, device=frames.device))
+    ).exp()
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
+    rows = (
+        frames.flatten(-2)
+        .to(dtype)
+        .mul_(gain.expand(*shape, frames.shape[-2], 3).flatten(-2).to(dtype))
+        .clamp_(max=255)
+    )
+    return rows.view(frames.shape)
+
+
+def _nudged(joints: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """Puts the arm a little off the demonstration, with actions that lead back to it. Nobody demonstrates that.
+
+    Its speed is blurred too, or the policy would only carry on the way it is going, and never look.
+    """
+    steps, is_arm = torch.arange(1, actions.shape[1] + 1, device=joints.device), torch.ones_like(joints[0, 0])
+    is_arm[-1] = 0
+    nudge = 2 * _NUDGE_RAD * is_arm * torch.randn_like(joints[:, :1]) * torch.rand_like(joints[:, :1, :1])
+    back = (joints - joints[:, -1:]) * is_arm
+    blur = _BLURRED_SHARE * (back.abs().amax(-1, keepdim=True) + _BLURRED_RAD * back.ne(0).any(-1, keepdim=True))
+    moved = joints + nudge + blur * is_arm * torch.randn_like(joints[:, :1])
+    return moved, actions + nudge * (1 - steps / _RETURN_STEPS).clamp(min=0)[:, None]

@@ -1,0 +1,100 @@
+"""Random samples of many takes. Each batch follows from its seed alone, so a run can be resumed exactly."""
+
+import functools
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from robostage.geometry.arrays import Ints
+from robostage.learning.lessons import POINTS, Lesson
+
+_PAUSE_ROWS, _PAUSE_RAD, _PAUSE_M = 5, 0.01, 0.002
+_OPEN_FILES = 700  # under the usual limit of 1024
+
+
+class Batch(NamedTuple):
+    frames: Any
+    """By sample, view, history, row, column and colour."""
+    joints: Any
+    """By sample, history and joint."""
+    actions: Any
+    """By sample, step and joint: commanded positions."""
+    points_m: Any
+    points_seen: Any
+    """By sample, view and point."""
+
+
+@functools.lru_cache(maxsize=_OPEN_FILES)
+def _mapped(path: Path, size_px: int, _: str) -> Any:
+    with path.open("rb") as file:
+        memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    return np.frombuffer(memory, np.uint8).reshape(-1, size_px, size_px, 3)
+
+
+def usable_rows(lesson: Lesson, cameras: Sequence[str], least: int, history: int, chunk: int, is_success: bool) -> Ints:
+    """Those with a sound history and chunk, in `least` of the cameras.
+
+    Of a rollout, the policy's own rows count only if it succeeded unaided. The operator's always count.
+    """
+    is_good = lesson.is_sound & (~lesson.by_policy | is_success)
+    rows = sliding_window_view(np.pad(is_good, (history - 1, chunk - 1), "edge"), history + chunk - 1).all(axis=1)
+    # From inside a pause, a policy can't tell how long it has waited, and would learn to wait for ever.
+    moved = np.abs(lesson.position.take(np.arange(len(rows)) + _PAUSE_ROWS, 0, mode="clip") - lesson.position)
+    is_paused = (moved[:, :-1].max(axis=1) < _PAUSE_RAD) & (moved[:, -1] < _PAUSE_M)
+    rows &= ~is_paused | np.logical_and.accumulate(is_paused[::-1])[::-1]
+    pictures = [
+        sliding_window_view(np.pad(lesson.has_picture[c], (history - 1, 0), "edge"), history).all(axis=1)
+        for c in cameras
+    ]
+    return np.flatnonzero(rows & (np.sum(pictures, axis=0) >= least))
+
+
+class Samples:
+    def __init__(
+        self,
+        lessons: Sequence[tuple[Lesson, Sequence[str], Ints]],
+        views: int,
+        history: int,
+        chunk: int,
+        shuffled: bool,
+    ) -> None:
+        """Each lesson comes with its cameras and its usable rows. If `shuffled`, a sample has any `views` of those."""
+        self.lessons, self._views, self._shuffled = lessons, views, shuffled
+        self._back, self._ahead = np.arange(1 - history, 1), np.arange(chunk)
+        self._ends = np.cumsum([len(rows) for _, _, rows in lessons])
+        self._paths = [
+            {camera: lesson.source.frames_path(camera) for camera in cameras} for lesson, cameras, _ in lessons
+        ]
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def batch(self, seed: Sequence[int], size: int, with_frames: bool = True) -> Batch:
+        random, size_px = np.random.default_rng(seed), self.lessons[0][0].source.size_px
+        frames = np.empty((size * with_frames, self._views, len(self._back), size_px, size_px, 3), np.uint8)
+        seen, rest = np.empty((size, self._views, POINTS, 2), np.float32), []
+        picks = random.integers(len(self), size=size)
+        for sample, (pick, number) in enumerate(
+            zip(picks.tolist(), np.searchsorted(self._ends, picks, "right").tolist(), strict=True)
+        ):
+            lesson, cameras, rows = self.lessons[number]
+            row = int(rows[pick - self._ends[number]])
+            past = np.maximum(row + self._back, 0)
+            if self._shuffled:
+                sound = [camera for camera in cameras if lesson.has_picture[camera][past].all()]
+                cameras = [sound[index] for index in random.permutation(len(sound))[: self._views]]
+            for view, camera in enumerate(cameras):
+                seen[sample, view] = lesson.points_seen[camera][row]
+                if with_frames:
+                    _mapped(self._paths[number][camera], size_px, lesson.digest).take(
+                        past, 0, frames[sample, view], "clip"
+                    )
+            rest.append(
+                (lesson.position[past], lesson.action.take(row + self._ahead, 0, mode="clip"), lesson.points_m[row])
+            )
+        joints, actions, points_m = map(np.stack, zip(*rest, strict=True))
+        return Batch(frames, joints, actions, points_m, seen)

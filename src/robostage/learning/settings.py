@@ -1,0 +1,77 @@
+"""What can be chosen about a policy and its training. It needs no torch."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal
+
+from robostage.errors import RefusedError
+from robostage.policy.card import Encoder, Head
+
+Preset = Literal["cpu", "gpu", "tiny"]
+PRESETS: dict[Preset, dict[str, int]] = {
+    "cpu": {"steps": 4000, "batch": 32, "width": 48},
+    "gpu": {"steps": 50_000, "batch": 256, "width": 96},
+    "tiny": {"steps": 8, "batch": 4, "width": 8},
+}
+_RANGES = {
+    "steps": (1, 10**8),
+    "batch": (2, 8192),
+    "width": (8, 512),
+    "size": (32, 512),
+    "history": (1, 8),
+    "chunk": (1, 128),
+    "view_count": (1, 16),
+    "rate_hz": (1, 120),
+    "learning_rate": (1e-6, 0.1),
+    "validation": (0, 0.5),
+    "seed": (0, 2**31 - 1),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is learned, and for how long."""
+
+    head: Head = "diffusion"
+    """Behaviour cloning, or Diffusion Policy."""
+    encoder: Encoder = "fixed"
+    """Fixed stacks its views as channels. Arbitrary learns from random views, and runs on any."""
+    views: tuple[str, ...] = ()
+    """The cameras to learn from. Without it the live ones, up to four, or for the arbitrary encoder all."""
+    view_count: int | None = None
+    """How many views the arbitrary encoder sees at once. Without it, as many as are live, up to four."""
+    size: int = 128
+    """The side of each view, in pixels, and a multiple of 16."""
+    history: int = 2
+    """How many frames and joint states go in."""
+    chunk: int = 32
+    """How many steps come out. The Robo360 paper's behaviour cloning has 1."""
+    aux: Literal["on", "off"] = "on"
+    """Whether it also learns where the tool next grasps and lets go. The paper's policies don't."""
+    rate_hz: float = 30.0
+    """Of its steps."""
+    preset: Preset = "cpu"
+    """Gives the next three. Tiny only tries the pipeline."""
+    steps: int | None = None
+    """Of the optimiser."""
+    batch: int | None = None
+    """Samples in each step, on each process."""
+    width: int | None = None
+    """Channels of the encoder, as a multiple of 8. The rest of the network grows with it."""
+    learning_rate: float = 2e-3
+    """At its peak."""
+    validation: float = 0.1
+    """The share of takes that are held out."""
+    precision: Literal["auto", "mixed", "full"] = "auto"
+    """Auto uses bfloat16 where the processor has it."""
+    seed: int = 0
+    """Of the weights, the split and the samples."""
+
+    def completed(self) -> "Settings":
+        whole = dataclasses.replace(self, **{k: v for k, v in PRESETS[self.preset].items() if getattr(self, k) is None})  # type: ignore[arg-type]
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(whole, name)) is not None and not low <= value <= high:
+                raise RefusedError(f"--{name.replace('_', '-')} is from {low:g} to {high:g}")
+        if whole.size % 16 or (whole.width or 0) % 8:
+            raise RefusedError("--size is a multiple of 16, and --width of 8")
+        return whole

@@ -1,0 +1,55 @@
+"""Many trials of a policy, over the cores."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from robostage.errors import RefusedError
+from robostage.jobs import workers as pool
+from robostage.policy.card import Card, cameras_for
+from robostage.rig.loader import load_lab
+from robostage.rig.schema import TaskName
+from robostage.twin import trials
+from robostage.twin.tasks.catalogue import TASKS
+from robostage.twin.trials import Outcome, Trial
+
+_SHIPPED_RIGS = "sim", "sim4"
+
+
+def rig_for(card: Card, path: Path, rig: str | None) -> str:
+    """The one that is named, or else the shipped one that the policy was made for."""
+    for name in _SHIPPED_RIGS if rig is None else ():
+        with contextlib.suppress(RefusedError):
+            lab = load_lab(name)
+            if [camera.name for camera in cameras_for(card, lab, lab.rig.all_cameras)] == [
+                view.name for view in card.views
+            ]:
+                return name
+    if not (lab := load_lab(rig or _SHIPPED_RIGS[0])).rig.simulated:
+        raise RefusedError(f"{rig} is a real rig. `robostage trials` compares policies on one")
+    try:
+        cameras_for(card, lab, lab.rig.all_cameras)
+    except RefusedError as error:
+        raise RefusedError(f"{path} doesn't fit the rig {lab.path.stem}: {error}. Name its rig with --rig") from error
+    return str(lab.path)
+
+
+def task_for(card: Card) -> TaskName:
+    if len(names := [name for name, task in TASKS.items() if name and task.text in card.tasks]) != 1:
+        raise RefusedError(f"name the task with --task: one of {', '.join(filter(None, TASKS))}")
+    return names[0]
+
+
+def run_all(wanted: Sequence[Trial], workers: int | None = None, cluster: str | None = None) -> list[Outcome]:
+    """In their order. Shows its progress."""
+    outcomes: dict[Trial, Outcome] = {}
+    for trial, outcome in pool.each(trials.run, wanted, workers, cluster):
+        if isinstance(outcome, RefusedError):
+            raise outcome
+        outcomes[trial] = outcome
+        print(
+            f"{len(outcomes)}/{len(wanted)} start {trial.seed}: {outcome.stage}, after {outcome.duration_s:.1f} s",
+            file=sys.stderr,
+        )
+    return [outcomes[trial] for trial in wanted]

@@ -1,0 +1,1 @@
+"""What there is to do on the twin's table: each task's objects, starts, success rule and demonstration."""

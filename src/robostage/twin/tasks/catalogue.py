@@ -1,0 +1,39 @@
+"""The tasks by name, and the scoring of a trial."""
+
+import math
+from typing import Literal
+
+from robostage.rig.schema import TaskName
+from robostage.twin.tasks.bottle import Bottle
+from robostage.twin.tasks.pick_place import PickPlace
+from robostage.twin.tasks.slippers import Slippers
+from robostage.twin.tasks.soft import Cable, Rope, Towel
+from robostage.twin.tasks.task import Task
+from robostage.twin.truth import Truth
+
+TASKS: dict[TaskName | None, Task] = {
+    None: PickPlace(),
+    "pick_place": PickPlace(),
+    "towel": Towel(),
+    "slippers": Slippers(),
+    "bottle": Bottle(),
+    "cable": Cable(),
+    "rope": Rope(),
+}
+Stage = Literal["miss", "grasp", "place"]
+_STAYS_S = 0.5
+
+
+class Score:
+    """How far one trial has come. A success counts once it has lasted, so that a bottle which topples is none."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._since_s = task, math.inf
+        self.stage: Stage = "miss"
+
+    def update(self, now_s: float, truth: Truth) -> None:
+        self._since_s = min(self._since_s, now_s) if self._task.succeeded(truth) else math.inf
+        if now_s - self._since_s >= _STAYS_S:
+            self.stage = "place"
+        elif self.stage == "miss" and self._task.is_lifted(truth):
+            self.stage = "grasp"
