@@ -23,11 +23,12 @@ ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
 	chrt --idle 0 $(BIN)/pytest -m patient > .venv/patient.log 2>&1 & \
-	$(BIN)/pytest --numprocesses 3 -m 'not (alone or patient)' && $(BIN)/pytest -m alone; status=$$?; \
+	$(BIN)/pytest --numprocesses 4 --maxschedchunk 1 -m 'not (alone or patient)' && $(BIN)/pytest -m alone; status=$$?; \
 	wait $$! || status=1; cat .venv/patient.log; exit $$status
 endif
 
-setup: system-demo system-test .venv/.test
+setup: $(BIN)/pip
+	@$(MAKE) --no-print-directory --jobs 2 system-test .venv/.test
 
 lint: setup
 	$(BIN)/ruff check .
@@ -43,7 +44,7 @@ system-demo:
 	@.ci/install-packages $(DEMO_PACKAGES)
 
 system-test:
-	@.ci/install-packages $(TEST_PACKAGES)
+	@.ci/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "RoboStage needs Python 3.11 or later. Name one with PYTHON=...")'

@@ -59,9 +59,10 @@ def any_lab(request):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem != "test_install")  # the longest of those that run together
     for item in items:
         timed = item.path.stem in ("test_floodlight", "test_live_cameras", "test_vive", "test_xarm")
-        if timed or item.path.parent.name in ("graph", "launch"):
+        if timed or (item.path.parent.name in ("graph", "launch") and item.path.stem != "test_install"):
             item.add_marker("alone")
         elif item.path.parent.name == "unit" and item.path.stem not in ("test_console", "test_launcher", "test_store"):
             item.add_marker("patient")

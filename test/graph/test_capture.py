@@ -36,7 +36,8 @@ def out(tmp_path_factory):
 @pytest.fixture(scope="module")
 def graph(tmp_path_factory, out):
     arguments = {"rig": write_rig(tmp_path_factory.mktemp("a rig")), "out": out, "repeat": "false", "console_port": 0}
-    with private_graph("capture", arguments) as graph:
+    ways_out = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTRTPS_DEFAULT_PROFILES_FILE": os.devnull}
+    with private_graph("capture", arguments, **ways_out, ROS_STATIC_PEERS="127.0.0.9", ROS_LOCALHOST_ONLY="0") as graph:
         graph.wait_until_ready()
         yield graph
 
@@ -54,6 +55,7 @@ def ask(client, service_type, name, **request):
 
 
 def test_each_node_is_a_process_that_reports_its_health(graph):
+    graph.console_link()
     reports = listen(graph.client, topics.DIAGNOSTICS)
     pause(graph.client, 2.5)
     health = {node: health for report in reports for node, health in health_by_node(report).items()}
@@ -73,7 +75,8 @@ def test_every_parameter_has_a_description(graph):
         assert all(parameter.description for parameter in described)
 
 
-def test_no_socket_is_open_beyond_loopback(graph):
+def test_no_socket_is_open_beyond_loopback_whatever_the_users_dds_settings(graph):
+    graph.console_link()
     nodes = psutil.Process(graph.process.pid).children(recursive=True)
     assert {socket.laddr.ip for node in nodes for socket in node.net_connections("inet")} == {"127.0.0.1"}
 

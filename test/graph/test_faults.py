@@ -19,7 +19,7 @@ from robostage.errors import RefusedError
 from robostage.messages import topics
 from robostage.messages.health import Level, health_by_node
 from robostage.nodes.peers import Status
-from robostage.nodes.twin_session import wait_for_movies
+from robostage.nodes.twin_session import private_graph, wait_for_movies
 
 
 def start_moving(client):
@@ -87,67 +87,6 @@ def test_after_sigkill_saved_takes_are_whole_and_the_open_one_is_recovered(captu
     assert Path(graph.client.call("/take/start")).name.startswith("000003")
 
 
-def test_killed_nodes_come_back(capture, tmp_path):
-    graph = capture()
-    client, safety = graph.client, Status(graph.client, topics.SAFETY_STATUS)
-    client.set_parameters("director", task="first", operator="A")
-    path = client.call("/take/start")
-    node_process(graph, "director").kill()
-    pause(client, 1.5)
-    assert client.wait(lambda: client.take.age_s < 0.2 and client.take["state"] == "recording", 20)
-    assert client.call("/take/stop") == path
-
-    client.call("/take/start")
-    client.set_parameters("director", task="second")
-    pause(client, 0.6)
-    node_process(graph, "recorder").kill()
-    assert client.wait(lambda: client.take["state"] == "idle" and client.take["ready"] == "true", 30)
-    takes = [(take["status"], take["task"], take["operator"]) for take in list_takes(tmp_path / "takes")]
-    assert takes == [("complete", "first", "A"), ("recovered", "second", "A")]
-
-    states = start_moving(client)
-    node_process(graph, "safety_filter").kill()
-    assert client.wait(lambda: safety["state"] == "stopped", 20)
-    held = states[-1].position
-    pause(client, 1.0)
-    assert np.allclose(states[-1].position, held, atol=1e-3)
-    client.call("/take/start")
-
-
-def test_a_silent_stream_is_reported_within_a_second(capture, tmp_path):
-    graph = capture()
-    client, camera = graph.client, node_process(graph, "twin_camera")
-    reports = listen(client, topics.DIAGNOSTICS)
-    client.call("/take/start")
-    camera.suspend()
-    silenced_s = time.time()
-    try:
-        assert client.wait(lambda: client.take.health.level == Level.ERROR, 5)
-    finally:
-        camera.resume()
-    assert "/cameras/front/" in client.take.health.message
-    first = next(r for r in reports if "silent" in getattr(health_by_node(r).get("recorder"), "message", ""))
-    assert 0 < stamp_s(first) - silenced_s < 1
-    assert client.wait(lambda: client.take.health.level == Level.OK, 5)
-    client.call("/take/stop")
-    assert "silent" in kinds(list_takes(tmp_path / "takes")[0])
-
-
-def test_each_stalled_node_leaves_its_mark_on_the_take(capture, tmp_path):
-    graph = capture()
-    graph.client.call("/take/start")
-    for name in ("teleop", "dslr_array", "flash_detector", "recorder"):
-        process = node_process(graph, name)
-        process.suspend()
-        pause(graph.client, 1.0)
-        process.resume()
-        pause(graph.client, 0.5)
-    graph.client.call("/take/stop")
-    messages = " ".join(finding["message"] for finding in list_takes(tmp_path / "takes")[0]["findings"])
-    for words in ("/teleop/status", "/dslr_array/status", "/flash_detector/status", "the recorder stalled"):
-        assert words in messages
-
-
 def test_a_take_whose_movies_cannot_be_drawn_holds_up_no_other(capture, demo_take, tmp_path):
     broken = tmp_path / "takes" / demo_take.name
     shutil.copytree(demo_take, broken, ignore=shutil.ignore_patterns("*.developed", "*.states", "video"))
@@ -192,19 +131,6 @@ def test_a_disk_that_fills_ends_the_take_and_leaves_the_arm_in_control(small_dis
     client.call("/take/start")
 
 
-def test_a_write_that_fails_ends_the_take_with_what_it_had(capture, tmp_path):
-    graph = capture()
-    path = Path(graph.client.call("/take/start"))
-    limit = (path / "bag/bag_0.mcap").stat().st_size + 300_000
-    recorder = node_process(graph, "recorder")
-    recorder.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
-    assert graph.client.wait(lambda: "refused a write" in graph.client.take.health.message, 20)
-    assert recorder.is_running()
-    (take,) = list_takes(tmp_path / "takes")
-    assert take["status"] == "recovered"
-    assert len(read_bag(path / "bag", "/joint_states")["/joint_states"]) > 100
-
-
 def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path):
     libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")  # noqa: PTH207
     if not libraries:
@@ -237,3 +163,83 @@ def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path
     for messages in read_bag(path / "bag", "/arm/command", "/joint_states").values():
         assert np.diff([time_ns for time_ns, _ in messages]).max() < 0.3e9
         assert np.ptp([stamp_s(message) for _, message in messages]) > 7000
+
+
+class TestOneGraphThroughSeveralFaults:
+    @pytest.fixture(scope="class")
+    def graph(self, tmp_path_factory):
+        out = tmp_path_factory.mktemp("faults")
+        with private_graph(
+            "capture", {"rig": write_rig(out), "out": out, "repeat": "false", "console": "false"}
+        ) as graph:
+            graph.wait_until_ready()
+            graph.out = out
+            yield graph
+            print(graph.log)
+
+    def test_a_silent_stream_is_reported_within_a_second(self, graph):
+        client, camera = graph.client, node_process(graph, "twin_camera")
+        reports = listen(client, topics.DIAGNOSTICS)
+        client.call("/take/start")
+        camera.suspend()
+        silenced_s = time.time()
+        try:
+            assert client.wait(lambda: client.take.health.level == Level.ERROR, 5)
+        finally:
+            camera.resume()
+        assert "/cameras/front/" in client.take.health.message
+        first = next(r for r in reports if "silent" in getattr(health_by_node(r).get("recorder"), "message", ""))
+        assert 0 < stamp_s(first) - silenced_s < 1
+        assert client.wait(lambda: client.take.health.level == Level.OK, 5)
+        client.call("/take/stop")
+        assert "silent" in kinds(list_takes(graph.out)[-1])
+
+    def test_each_stalled_node_leaves_its_mark_on_the_take(self, graph):
+        graph.client.call("/take/start")
+        for name in ("teleop", "dslr_array", "flash_detector", "recorder"):
+            process = node_process(graph, name)
+            process.suspend()
+            pause(graph.client, 1.0)
+            process.resume()
+            pause(graph.client, 0.5)
+        graph.client.call("/take/stop")
+        messages = " ".join(finding["message"] for finding in list_takes(graph.out)[-1]["findings"])
+        for words in ("/teleop/status", "/dslr_array/status", "/flash_detector/status", "the recorder stalled"):
+            assert words in messages
+
+    def test_a_write_that_fails_ends_the_take_with_what_it_had(self, graph):
+        path = Path(graph.client.call("/take/start"))
+        limit = (path / "bag/bag_0.mcap").stat().st_size + 300_000
+        recorder = node_process(graph, "recorder")
+        recorder.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        assert graph.client.wait(lambda: "refused a write" in graph.client.take.health.message, 20)
+        assert recorder.is_running()
+        recorder.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert graph.client.wait(lambda: graph.client.take["state"] == "idle", 5)
+        assert list_takes(graph.out)[-1]["status"] == "recovered"
+        assert len(read_bag(path / "bag", "/joint_states")["/joint_states"]) > 100
+
+    def test_killed_nodes_come_back(self, graph):
+        client, safety = graph.client, Status(graph.client, topics.SAFETY_STATUS)
+        client.set_parameters("director", task="first", operator="A")
+        path = client.call("/take/start")
+        node_process(graph, "director").kill()
+        pause(client, 1.5)
+        assert client.wait(lambda: client.take.age_s < 0.2 and client.take["state"] == "recording", 20)
+        assert client.call("/take/stop") == path
+
+        client.call("/take/start")
+        client.set_parameters("director", task="second")
+        pause(client, 0.6)
+        node_process(graph, "recorder").kill()
+        assert client.wait(lambda: client.take["state"] == "idle" and client.take["ready"] == "true", 30)
+        takes = [(take["status"], take["task"], take["operator"]) for take in list_takes(graph.out)[-2:]]
+        assert takes == [("complete", "first", "A"), ("recovered", "second", "A")]
+
+        states = start_moving(client)
+        node_process(graph, "safety_filter").kill()
+        assert client.wait(lambda: safety["state"] == "stopped", 20)
+        held = states[-1].position
+        pause(client, 1.0)
+        assert np.allclose(states[-1].position, held, atol=1e-3)
+        client.call("/take/start")

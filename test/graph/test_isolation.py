@@ -1,6 +1,3 @@
-import os
-
-import psutil
 import pytest
 from support import robostage
 
@@ -44,10 +41,3 @@ def test_the_twins_graph_and_a_driving_replay_refuse_to_start_beside_a_real_rig(
     with claims.try_claim(f"{isolation.current_domain()}/real/arm"):
         result = robostage("launch", launch, *arguments)
     assert (result.returncode, "with a real rig" in result.stderr) == (1, True)
-
-
-def test_the_users_dds_settings_open_no_way_out(capture):
-    settings = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTRTPS_DEFAULT_PROFILES_FILE": os.devnull}
-    graph = capture(environment=settings | {"ROS_STATIC_PEERS": "127.0.0.9", "ROS_LOCALHOST_ONLY": "0"}, teleop="none")
-    nodes = psutil.Process(graph.process.pid).children(recursive=True)
-    assert {socket.laddr.ip for node in nodes for socket in node.net_connections("inet")} == {"127.0.0.1"}

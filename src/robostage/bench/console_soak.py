@@ -3,6 +3,7 @@
 import contextlib
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
 from robostage.files import share_dir
 from robostage.messages import topics
+from robostage.messages import types as msg
 from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import Graph, private_graph
 from robostage.takes.catalogue import summaries_of
@@ -113,17 +115,19 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
     with private_graph("capture", arguments) as graph, open_page(browser, graph.console_link()) as page:
         graph.wait_until_ready()
         operator, ever, session = _Operator(page, graph), _processes(graph), page.context.new_cdp_session(page)
-        at_first = len(ever)
+        at_first, tools = len(ever), deque[msg.PoseStamped](maxlen=1)
+        graph.client.subscribe(topics.TOOL_POSE, tools.append, topics.NEWEST._replace(depth=1))
         for count in range(1, _TAKES + 1):
             numbers.append(operator.start())
-            operator.hold("a")
+            there, back = "da" if graph.client.wait(lambda: tools, 5) and tools[-1].pose.position.y < 0 else "ad"
+            operator.hold(there)
             ever |= _processes(graph)
             if count % _KILL_EVERY == 0:
                 victim, name = chance.choice(sorted(_nodes(graph).items(), key=lambda each: (each[1], each[0].pid)))
                 victim.kill()
                 killed.append(name)
                 operator.pause(3.0)
-            operator.hold("d")
+            operator.hold(back)
             operator.finish()
             session.send("HeapProfiler.collectGarbage")
             sizes_mb.setdefault("the page", []).append((count, session.send("Runtime.getHeapUsage")["usedSize"] / 1e6))
@@ -154,6 +158,9 @@ def measure(browser: Browser, scratch: Path) -> Iterator[Row]:
         f"{', '.join(killed)}"
     )
     yield Row("console.soak_faults", len(lost) + leaked + len(growing), "faults", how)
+    spared = [take["verdict"] for count, take in enumerate(summaries_of(Store(out))[0], 1) if count % _KILL_EVERY]
+    how = "of those that no kill hit, with the twin and a browser that has no graphics card on the same cores"
+    yield Row("console.soak_good", spared.count("good") / len(spared), "share", how)
 
 
 def _slope(sizes_mb: list[tuple[int, float]]) -> float:
@@ -167,5 +174,9 @@ def _is_whole(out: Path, number: str, was_hit: bool) -> bool:
         if take["id"].startswith(number) and (take["label"], take["movies"]) == ("success", 1) and (is_kept or was_hit):
             with contextlib.suppress(RefusedError), Episode(take["path"]) as episode:
                 base_rad = episode.position[:, 0]
-                return bool(min(base_rad[0], np.inf if was_hit else base_rad[-1]) - base_rad.min() > _MOVED_RAD)
+                there_rad = np.ptp(np.maximum.accumulate(base_rad)), np.ptp(np.minimum.accumulate(base_rad))
+                back_rad = base_rad.max() - base_rad[-1], base_rad[-1] - base_rad.min()
+                return any(
+                    a > _MOVED_RAD and (was_hit or b > _MOVED_RAD) for a, b in zip(there_rad, back_rad, strict=True)
+                )
     return False

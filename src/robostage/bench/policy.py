@@ -28,7 +28,8 @@ def measure(scratch: Path) -> Iterator[Row]:
 def success() -> Iterator[Row]:
     def trials(count: int, delay_s: float) -> list[Trial]:
         return [
-            Trial(str(find_policy("pick_place")), "sim", "pick_place", seed, delay_s=delay_s) for seed in range(_FIRST_START, _FIRST_START + count)
+            Trial(str(find_policy("pick_place")), "sim", "pick_place", seed, delay_s=delay_s)
+            for seed in range(_FIRST_START, _FIRST_START + count)
         ]
 
     outcomes = run_all(trials(_STARTS, 0.0))

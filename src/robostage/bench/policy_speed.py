@@ -36,7 +36,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "robostage" / "pick_place"
     if (lacking := _TAKES - (len(Store(cache / "demos").takes()) if (cache / "demos").exists() else 0)) > 0:
         _robostage("simulate", "pick_place", "--takes", lacking, "--out", cache / "demos")
-    rates: list[float] = []
+    rates: list[np.floating] = []
     for steps in [], ["--sampling-steps", _BASELINE_STEPS]:  # the second only exports the first's checkpoint
         _robostage("train", cache / "demos", "--out", cache / "policy.onnx", *steps)
         path = (cache / "policy.onnx").rename(cache / f"policy-{len(rates)}.onnx")
@@ -44,7 +44,9 @@ def measure(scratch: Path) -> Iterator[Row]:
             np.mean(
                 [
                     o.stage == "place"
-                    for o in run_all([Trial(str(path), "sim", "pick_place", s) for s in range(_FIRST_START, _FIRST_START + _STARTS)])
+                    for o in run_all(
+                        [Trial(str(path), "sim", "pick_place", s) for s in range(_FIRST_START, _FIRST_START + _STARTS)]
+                    )
                 ]
             )
         )

@@ -18,7 +18,7 @@ from robostage.takes.take import Take
 
 _T = TypeVar("_T")
 _LIVE_PERIOD_S, _CLOUD_PERIOD_S = 1 / 15, 0.3
-_SPARING_SLOWER = 3
+_SPARING_SLOWER = 4
 _TILES_AT_ONCE = 12
 _WATCHING_S = 2.0
 

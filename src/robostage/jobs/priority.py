@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 _REAL_TIME_PRIORITY = 10
-_BACKGROUND_NICENESS = 5
+_BACKGROUND_NICENESS, _FOREGROUND_NICENESS = 5, -8
 
 
 def may_run_in_real_time() -> bool:
@@ -26,13 +26,20 @@ def run_first() -> None:
 
 
 def run_last() -> None:
-    """Give way to the control loop, which any user may do."""
     for thread in _threads():
         run_thread_last(thread)
 
 
+def run_next() -> None:
+    """After the control loop. If that has real-time priority, this can go before a browser and other programs too."""
+    run_last()
+    for thread in _threads() if may_run_in_real_time() else ():
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, thread, _FOREGROUND_NICENESS)
+
+
 def run_thread_last(thread: int = 0) -> None:
-    """The same for one thread, or else the caller, and for those that it starts."""
+    """Have one thread, or else the caller, and those that it starts, give way. Any user may do that."""
     with contextlib.suppress(OSError):
         os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
         os.setpriority(os.PRIO_PROCESS, thread, _BACKGROUND_NICENESS)

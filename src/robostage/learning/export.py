@@ -47,7 +47,7 @@ def export(network: Network, card: Card, example: Batch, path: Path) -> float:
         torch.onnx.export(
             Deployed(network, card.size_px, card.sampling_steps).eval(),
             inputs,
-            written := io.BytesIO(),  # type: ignore[arg-type]
+            written := io.BytesIO(),
             input_names=["joints", "noise", *names],
             output_names=["actions"],
             dynamic_axes={name: {1: f"{name}_height", 2: f"{name}_width"} for name in names},

@@ -24,7 +24,7 @@ class _Scale(nn.Module):
     def __init__(self, values: Tensor, least: float) -> None:
         super().__init__()
         self.register_buffer("mean", values.mean(0))
-        self.register_buffer("spread", values.std(0, correction=0).clamp(min=least))
+        self.register_buffer("spread", (values - self.mean).square().mean(0).sqrt().clamp(min=least))
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.spread

@@ -43,7 +43,7 @@ def usable_rows(lesson: Lesson, cameras: Sequence[str], least: int, history: int
     is_good = lesson.is_sound & (~lesson.by_policy | is_success)
     rows = sliding_window_view(np.pad(is_good, (history - 1, chunk - 1), "edge"), history + chunk - 1).all(axis=1)
     # From inside a pause, a policy can't tell how long it has waited, and would learn to wait for ever.
-    moved = np.abs(lesson.position.take(np.arange(len(rows)) + _PAUSE_ROWS, 0, mode="clip") - lesson.position)
+    moved = np.abs(lesson.position.take(np.arange(len(is_good)) + _PAUSE_ROWS, 0, mode="clip") - lesson.position)
     is_paused = (moved[:, :-1].max(axis=1) < _PAUSE_RAD) & (moved[:, -1] < _PAUSE_M)
     rows &= ~is_paused | np.logical_and.accumulate(is_paused[::-1])[::-1]
     pictures = [

@@ -8,6 +8,7 @@ from robostage.control.chain import chain_of, forward
 from robostage.control.command_gate import CommandGate
 from robostage.devices.arm import Arm, ArmState
 from robostage.errors import RefusedError
+from robostage.jobs import priority
 from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
@@ -22,7 +23,7 @@ _BRAKING_S = 0.6
 class ArmNode(RigNode):
     name = "arm"
     status_topic = topics.ARM_STATUS
-    runs_first = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()

@@ -37,10 +37,8 @@ class Node(Wire, abc.ABC):
     status_topic: ClassVar[Topic[msg.DiagnosticArray] | None] = None
     """A latched topic on which the node's health is also its state, for other nodes to act on."""
     carries_images: ClassVar[bool] = False
-    runs_first: ClassVar[bool] = False
-    """Whether it is part of the control loop."""
-    may_wait: ClassVar[bool] = True
-    """Whether, if it carries images, it gives way to other nodes."""
+    schedule: ClassVar[Callable[[], None] | None] = None
+    """One of `priority`'s, for a node that should run before or after others."""
     on_network: ClassVar[bool] = False
 
     def __init__(self) -> None:

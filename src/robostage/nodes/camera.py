@@ -5,7 +5,7 @@ import time
 
 from robostage.devices import camera_feed
 from robostage.devices.live_camera import Frame, Imager
-from robostage.jobs import children
+from robostage.jobs import children, priority
 from robostage.messages import stamps
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
@@ -17,6 +17,7 @@ _HUNG_S = {True: 8.0, False: 25.0}  # by whether it was streaming. A RealSense c
 class CameraNode(RigNode):
     name = "camera"
     carries_images = True
+    schedule = priority.run_next
 
     def __init__(self) -> None:
         super().__init__()

@@ -38,7 +38,6 @@ class ConsoleNode(Node):
 
     name = "console"
     carries_images = True
-    may_wait = False  # it carries the stop button too, so only its painters do
 
     def __init__(self) -> None:
         super().__init__()

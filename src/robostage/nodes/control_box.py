@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from robostage.devices.arm import ArmState
+from robostage.jobs import priority
 from robostage.messages import motion
 from robostage.messages import types as msg
 from robostage.messages.health import Health
@@ -17,7 +18,7 @@ SERVO_TARGETS = Topic("/twin/servo", msg.JointState, Delivery(depth=1000))
 
 class ControlBoxNode(RigNode):
     name = "control_box"
-    runs_first = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from robostage.dslrs.report import Report
+from robostage.jobs import priority
 from robostage.messages import topics
 from robostage.messages.health import Health, health_of
 from robostage.nodes.base import RigNode
@@ -27,6 +28,7 @@ class DslrArrayNode(RigNode):
     name = "dslr_array"
     status_topic = topics.DSLR_STATUS
     carries_images = True
+    schedule = priority.run_last
 
     def __init__(self) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from robostage.jobs import priority
 from robostage.messages import images, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health
@@ -14,6 +15,7 @@ class FlashDetectorNode(RigNode):
     name = "flash_detector"
     status_topic = topics.FLASH_DETECTOR_STATUS
     carries_images = True
+    schedule = priority.run_next
 
     def __init__(self) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from robostage import extras
 from robostage.errors import RefusedError
-from robostage.jobs import children, priority
+from robostage.jobs import children
 from robostage.nodes import isolation
 
 if TYPE_CHECKING:
@@ -76,10 +76,8 @@ def _run(node_class: "type[Node]", signals: list[int]) -> None:
     executor.add_node(node.ros)
     never = rclpy.Future()
     gc.freeze()  # or each full collection walks all that was imported, for tens of milliseconds
-    if node.runs_first:
-        priority.run_first()
-    elif node.carries_images and node.may_wait:
-        priority.run_last()
+    if node_class.schedule:
+        node_class.schedule()
     try:
         while not (signals or node.ending):
             executor.spin_until_future_complete(never, timeout_sec=0.05)

@@ -5,6 +5,7 @@ from typing import Any
 
 from robostage.control.pendant import STALE_S, Pendant
 from robostage.geometry.arrays import Floats
+from robostage.jobs import priority
 from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health
@@ -17,7 +18,7 @@ _RATE_HZ = 62.5
 
 class PendantNode(RigNode):
     name = "pendant"
-    runs_first = True
+    schedule = priority.run_first
     samples_at_once = True
 
     def __init__(self) -> None:

@@ -25,7 +25,8 @@ from robostage.policy.runtime import Device, Policy, rehearse
 class PolicyNode(RigNode):
     name = "policy"
     status_topic = topics.POLICY_STATUS
-    carries_images = runs_first = True
+    carries_images = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +48,7 @@ class PolicyNode(RigNode):
         self._subscriptions: list[Any] = []
         self._is_running = self._was_wishing = False
         self._rollouts, self._inference_ms, self._ended_because, self._take_state = 0, 0.0, "", ""
-        self._command, self._timer = b"", None
+        self._command, self._timer, self._take_id = b"", None, ""
         self._wish = self.publisher(topics.WISHES["policy"])
         self._load(file)
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS, self._on_take)
@@ -102,9 +103,11 @@ class PolicyNode(RigNode):
     def _on_take(self) -> None:
         """A take that is found open, as after a restart of this node or the director, starts nothing."""
         before, self._take_state = self._take_state, self._take["state"]
-        if (before, self._take_state) == ("starting", "recording"):
+        if self._take_state == "recording" and self._take["id"] != self._take_id:
+            self._take_id = self._take["id"]
             try:
-                self._start()
+                if before:
+                    self._start()
             except RefusedError as error:
                 self._stop(str(error))
         elif self._take_state != before and self._take_state != "recording" and before:

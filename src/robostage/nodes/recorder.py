@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from robostage.errors import RefusedError
+from robostage.jobs import priority
 from robostage.messages import topics
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
@@ -22,6 +23,7 @@ class RecorderNode(RigNode):
     name = "recorder"
     status_topic = topics.RECORDER_STATUS
     carries_images = True
+    schedule = priority.run_next
 
     def __init__(self) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ from typing import Any
 from rosbags.interfaces import Connection, QosDurability, QosReliability
 
 from robostage.errors import RefusedError
+from robostage.jobs import priority
 from robostage.messages import topics
 from robostage.messages import types as msg
 from robostage.messages.bag_reader import offered_qos, open_bag
@@ -28,6 +29,7 @@ _CLOCK_PERIOD_S = 0.01
 class ReplayNode(Node):
     name = "replay"
     carries_images = True
+    schedule = priority.run_last
 
     def __init__(self) -> None:
         super().__init__()

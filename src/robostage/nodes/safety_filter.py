@@ -6,6 +6,7 @@ from functools import partial
 from robostage.control.safety import RATE_HZ, SafetyFilter
 from robostage.control.wishes import STALE_S, Wish
 from robostage.errors import RefusedError
+from robostage.jobs import priority
 from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, diagnostics, health_of
@@ -19,7 +20,7 @@ _FORGETTING_S = 6.0  # for DDS to notice that a killed publisher has gone
 class SafetyFilterNode(RigNode):
     name = "safety_filter"
     status_topic = topics.SAFETY_STATUS
-    runs_first = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()

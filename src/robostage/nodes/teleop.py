@@ -5,6 +5,7 @@ import time
 from robostage.control.teleop import Teleop
 from robostage.control.wishes import STALE_S
 from robostage.errors import RefusedError
+from robostage.jobs import priority
 from robostage.messages import motion, stamps, topics
 from robostage.messages import types as msg
 from robostage.messages.health import NEEDS_BUTTON, Health, Level
@@ -21,7 +22,7 @@ _REFUSAL_BUZZ_S = 0.4
 class TeleopNode(RigNode):
     name = "teleop"
     status_topic = topics.TELEOP_STATUS
-    runs_first = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()

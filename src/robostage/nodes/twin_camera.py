@@ -4,6 +4,7 @@ import math
 import time
 
 from robostage.geometry.arrays import Floats
+from robostage.jobs import priority
 from robostage.messages import stamps
 from robostage.messages.health import Health, Level
 from robostage.nodes import twin_link
@@ -19,6 +20,7 @@ _MAX_BACKLOG_S = 0.4  # a real camera's driver queues about this many frames bef
 class TwinCameraNode(RigNode):
     name = "twin_camera"
     carries_images = True
+    schedule = priority.run_next
 
     def __init__(self) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 import time
 
 from robostage.devices.vive import Vive
+from robostage.jobs import priority
 from robostage.messages import motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
@@ -14,7 +15,7 @@ _RATE_HZ = 125.0
 
 class ViveNode(RigNode):
     name = "vive"
-    runs_first = True
+    schedule = priority.run_first
 
     def __init__(self) -> None:
         super().__init__()

@@ -12,13 +12,13 @@ const BUTTONS = {
   review: { y: "mark-success", n: "mark-failure", x: "mark-discarded", z: "mark-restored", " ": "play", r: "resume", c: "widen", v: "tab-live" },
 };
 const FIELDS = { t: "#task", m: "#target" };
-const REFUSAL_MS = 12000, REFRESH_MS = 500;
+const REFUSAL_MS = 12000, REFRESH_MS = 500, SPARING_FRAME_MS = 400, HANDLED_FRAME_MS = 100;
 // Drawing 3D without a graphics card can take every core, and starve the recorder on the same machine.
 const gl = document.createElement("canvas").getContext("webgl2");
 const renderer = gl?.getParameter(gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
 const sparing = !gl || /swiftshader|llvmpipe|software|basic render/i.test(renderer);
 const isLive = () => document.body.dataset.tab === "live";
-let isLooking = false, isOutdated = false, refusalTimer, refreshTimer;
+let isLooking = false, isOutdated = false, refusalTimer, refreshTimer, releaseFrame;
 
 function look() {
   isOutdated = isLooking;
@@ -30,6 +30,7 @@ function look() {
 on("pictures", async (bundle) => {
   const [header, draw] = await wall.decode(bundle), isWanted = header.take === (isLive() ? null : review.take?.id);
   draw(isWanted);
+  if (isLive()) releaseFrame?.();
   if (isWanted && !isLive()) review.shown(header.row);
   dispatchEvent(new CustomEvent("shown", { detail: header }));
   if (isLive()) await new Promise(requestAnimationFrame); // a slow browser sets the pace, and keeps time for the keys
@@ -104,6 +105,25 @@ function onKey(event) {
   event.stopImmediatePropagation(); // or viser would fly its camera on the same keys
 }
 
+// After each change viser draws for a while, as fast as it can. This has it draw once with each set of pictures.
+function slowFrames(view) {
+  const requestFrame = view.requestAnimationFrame.bind(view), waiting = new Map();
+  let count = 0, timer, isHandled = false;
+  for (const kind of ["pointerdown", "pointerup"]) view.addEventListener(kind, ({ buttons }) => { isHandled = buttons > 0; }, true);
+  releaseFrame = () => {
+    clearTimeout(timer);
+    timer = null;
+    for (const draw of waiting.values()) requestFrame(draw);
+    waiting.clear();
+  };
+  view.requestAnimationFrame = (draw) => {
+    timer ??= setTimeout(releaseFrame, isHandled ? HANDLED_FRAME_MS : SPARING_FRAME_MS);
+    waiting.set(++count, draw);
+    return count;
+  };
+  view.cancelAnimationFrame = (id) => waiting.delete(id);
+}
+
 function listen(view) {
   drive.watch(view, () => view !== window && isLive());
   view.addEventListener("keydown", onKey, { capture: true });
@@ -113,6 +133,7 @@ listen(window);
 addEventListener("click", ({ target, detail }) => detail && target.closest("button, [type=checkbox]")?.blur());
 $("iframe").onload = ({ target }) => {
   listen(target.contentWindow);
+  if (sparing) slowFrames(target.contentWindow);
   const style = target.contentDocument.createElement("style");
   style.textContent = "[data-testid=floating-panel], .mantine-Paper-root, .mantine-Notifications-root { display: none !important; }";
   target.contentDocument.head.append(style);

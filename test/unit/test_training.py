@@ -1,0 +1,224 @@
+"""From takes to an ONNX file, on drawn takes whose frames show their own time and whose fifth joint never moves."""
+
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from support import ROOT, robostage
+
+from robostage.bench.mock_takes import joints_at, mock_take, read_marks
+from robostage.errors import RefusedError
+from robostage.learning import job
+from robostage.learning.imitation import Imitation
+from robostage.learning.kinematics import ToolPosition
+from robostage.learning.lessons import points_of
+from robostage.learning.settings import Settings
+from robostage.learning.syllabus import gather
+from robostage.policy.runtime import Policy
+from robostage.policy.shrinking import shrink
+from robostage.rig.frames import world_from_links
+from robostage.takes.catalogue import Selection
+from robostage.takes.store import Store
+
+TINY = Settings(preset="tiny", size=32, chunk=8)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def takes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my takes")
+    for defect in "", "joint_gap", "":
+        mock_take(folder, 2.0, live=2, movies=1, defect=defect)
+    mock_take(folder, 1.0, live=2, movies=0, label="failure")
+    return folder
+
+
+def weights(out):
+    return torch.load(out.with_suffix(".training") / "checkpoint.pt")["subject"]
+
+
+@pytest.mark.parametrize(
+    ("head", "encoder", "aux", "history"),
+    [
+        ("bc", "fixed", "off", 1),
+        ("bc", "arbitrary", "on", 2),
+        ("diffusion", "fixed", "on", 3),
+        ("diffusion", "arbitrary", "off", 2),
+    ],
+)
+def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, head, encoder, aux, history):
+    settings = dataclasses.replace(
+        TINY, head=head, encoder=encoder, aux=aux, history=history, chunk=1 if history == 1 else 8
+    )
+    made = job.train(job.Job([takes], tmp_path / "p.onnx", settings, sampling_steps=3))
+    assert (made["takes"], made["views"]) == (3, ["front", "side"])
+    card = json.loads(
+        onnxruntime.InferenceSession(tmp_path / "p.onnx").get_modelmeta().custom_metadata_map["robostage"]
+    )
+    assert (card["joint_names"][-1], card["rate_hz"], card["history"], card["format_version"]) == (
+        "gripper",
+        30,
+        history,
+        1,
+    )
+    assert len(card["trained_views"]) == (2 if encoder == "fixed" else 3)
+    assert not any(str(path).encode() in (tmp_path / "p.onnx").read_bytes() for path in (tmp_path, ROOT))
+
+    subject, policy = (
+        Imitation(settings.completed(), gather([takes], Selection(), settings, None)),
+        Policy(tmp_path / "p.onnx"),
+    )
+    subject.load_state_dict(weights(tmp_path / "p.onnx"))
+    random = np.random.default_rng(0)
+    frames = [list(random.integers(256, size=(history, *size, 3), dtype=np.uint8)) for size in ((481, 641), (20, 30))]
+    joints = joints_at(np.arange(history) / 30) + 0.3 * np.eye(7)[4]  # where the fifth has never been
+    small = torch.tensor(np.array([[shrink(frame, 32) for frame in view] for view in frames]))
+    with torch.no_grad():
+        wanted = subject.network.eval()(
+            small[None], torch.tensor(joints).float()[None], torch.tensor(policy.noise)[None], 3
+        )[0]
+    assert policy.actions(frames, joints) == pytest.approx(wanted.numpy(), abs=1e-4)
+    assert np.abs(wanted.numpy()).max() < 3
+    if encoder == "arbitrary":
+        assert policy.actions(frames[::-1], joints) == pytest.approx(wanted.numpy(), abs=1e-4)
+
+
+def test_a_sample_holds_the_frames_joints_and_commands_of_one_instant_and_no_flawed_row(takes):
+    settings = dataclasses.replace(TINY, size=224, validation=0.3).completed()
+    syllabus = gather([takes], Selection(), settings, None)
+    numbers = [set(), set()]
+    for own, samples in zip(numbers, (syllabus.training, syllabus.validation), strict=True):
+        batch = samples.batch([1], 40)
+        for frames, joints, actions in zip(batch.frames, batch.joints, batch.actions, strict=True):
+            (before_s, number), (time_s, _) = map(read_marks, frames[1])
+            own.add(number)
+            assert time_s - before_s == pytest.approx(1 / 30, abs=0.003) or before_s == time_s
+            assert joints[1] == pytest.approx(joints_at(np.array([time_s + 0.017]), number)[0], abs=0.015)
+            assert actions[0] == pytest.approx(joints[1], abs=0.06)
+            assert np.abs(np.diff(actions, axis=0)).max() < 0.03
+    assert sorted(map(len, numbers)) == [1, 2]
+    assert numbers[0] | numbers[1] == {1, 2, 3}
+
+
+def test_the_cache_is_kept_until_its_take_changes(takes, tmp_path):
+    folder = shutil.copytree(takes, tmp_path / "takes", ignore=shutil.ignore_patterns("frames-*", "000002*", "000004*"))
+    settings = dataclasses.replace(TINY, encoder="arbitrary").completed()
+
+    def look():
+        digest = gather([folder], Selection(), settings, tmp_path / "cache").digest
+        return digest, [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("cache/*/*/front.rgb"))]
+
+    first = look()
+    assert look() == first
+    shutil.rmtree(Store(folder).takes()[1].path / "video")
+    digest, written_ns = look()
+    assert (digest != first[0], written_ns[0] == first[1][0], written_ns[1] > first[1][1]) == (True, True, True)
+    assert not list(folder.glob("*/derived/frames-*"))
+
+
+def test_sigterm_saves_and_the_run_then_ends_bit_for_bit_as_if_it_had_never_stopped(takes, tmp_path):
+    settings, out = dataclasses.replace(TINY, steps=60), tmp_path / "stopped.onnx"
+    options = ["--preset", "tiny", "--size", "32", "--chunk", "8", "--steps", "60"]
+    command = [
+        "taskset",
+        "-c",
+        str(min(os.sched_getaffinity(0))),
+        sys.executable,
+        "-m",
+        "robostage",
+        "train",
+        takes,
+        "--out",
+        out,
+        *options,
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("step 6/60"))
+        run.send_signal(signal.SIGTERM)
+        assert ("The same command carries on" in run.stderr.read(), run.wait(), out.exists()) == (True, 1, False)
+    with pytest.raises(RefusedError, match="unfinished run with other learning_rate"):
+        job.train(job.Job([takes], out, dataclasses.replace(settings, learning_rate=0.01)))
+    for path in out, tmp_path / "whole.onnx":
+        job.train(job.Job([takes], path, settings))
+    resumed, whole = weights(out), weights(tmp_path / "whole.onnx")
+    assert all(torch.equal(resumed[name], whole[name]) for name in whole)
+    losses = [
+        row.split(",")
+        for row in (tmp_path / "stopped.training/losses.csv").read_text().splitlines()
+        if ",action," in row
+    ]
+    assert (len(losses), float(losses[-1][3]) < 0.8 * float(losses[0][3])) == (20, True)
+    assert (tmp_path / "stopped.training/losses.png").stat().st_size > 10_000
+
+
+def test_two_processes_under_torchrun_make_one_policy(takes, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        "29731",
+    ]
+    command += [
+        "-m",
+        "robostage",
+        "train",
+        takes,
+        "--out",
+        tmp_path / "p.onnx",
+        "--preset",
+        "tiny",
+        "--size",
+        "32",
+        "--json",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert result.returncode == 0, result.stderr
+    assert (json.loads(result.stdout)["steps"], "2 x cpu" in result.stderr) == (8, True)
+    first, second = torch.load(tmp_path / "p.training/checkpoint.pt")["own"]
+    assert not torch.equal(first[1], second[1])  # each saw samples of its own
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        (["--views", "front", "top"], 1, "lacks 1 of the 2 views"),
+        (["--size", "100"], 2, "multiple of 16"),
+        (["--task", "juggle"], 1, "no take"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(takes, tmp_path, options, status, cause):
+    result = robostage("train", takes, "--out", tmp_path / "p.onnx", "--preset", "tiny", "--size", "32", *options)
+    assert (result.returncode, cause in result.stderr) == (status, True), result.stderr
+
+
+def test_the_networks_tool_position_is_the_robots(any_lab):
+    names = any_lab.robot.joint_names
+    positions = np.random.default_rng(0).uniform(-2, 2, (20, len(names)))
+    made = ToolPosition(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
+    assert made.numpy() == pytest.approx(world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, 3], abs=1e-5)
+
+
+def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
+    opening_m = np.interp(
+        np.arange(100), [10, 15, 30, 35, 60, 65, 80, 85], [0.08, 0.02, 0.02, 0.08, 0.08, 0.03, 0.03, 0.08]
+    )
+    opening_m += np.random.default_rng(0).uniform(0, 0.001, 100)
+    points = points_of(np.arange(100.0)[:, None] * np.ones(3), opening_m)[:, :, 0]
+    assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]
