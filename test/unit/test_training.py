@@ -222,3 +222,23 @@ def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
     opening_m += np.random.default_rng(0).uniform(0, 0.001, 100)
     points = points_of(np.arange(100.0)[:, None] * np.ones(3), opening_m)[:, :, 0]
     assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]
+
+
+def test_the_table_works_out_only_the_cells_that_it_lacks(tmp_path):
+    budget = {"rig": "sim4", "takes": 2, "dslrs": 0, "preset": "tiny", "steps": None, "trials": 1}
+    known = [(method, novel) for method in ("BC (F)", "DP (F)", "BC (A)", "DP (A)") for novel in range(4)][:-1]
+    cells = {
+        f"pick_place/{method}/{novel}": {"task": "pick_place", "success_rate": 1 / (1 + novel)}
+        for method, novel in known
+    }
+    (tmp_path / "cells.json").write_text(json.dumps({"budget": budget, "cells": cells}))
+    options = ["--out", tmp_path, "--tasks", "pick_place", "--takes", 2, "--dslrs", 0, "--preset", "tiny"]
+    result = robostage("table", *options, "--trials", 1, "--json", timeout=390)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)[-1]["stages"] == {"miss": 1, "grasp": 0, "place": 0}
+    assert [path.name for path in tmp_path.glob("*/*.onnx")] == ["diffusion-arbitrary.onnx"]
+    assert (tmp_path / "table.csv").read_text().splitlines()[-2:] == [
+        "DP (A),2 novel,0.33,0.33",
+        "DP (A),3 novel,0.00,0.00",
+    ]
+    assert "another budget" in robostage("table", *options).stderr

@@ -13,11 +13,11 @@ import torch
 
 from robostage.bench.row import Row
 from robostage.dataset.episode import Episode
-from robostage.learning.export import Deployed
 from robostage.learning.imitation import Imitation
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import Syllabus, gather
 from robostage.policy.runtime import Policy
+from robostage.policy.shrinking import shrink
 from robostage.takes.catalogue import Selection
 from robostage.takes.store import Store
 from robostage.twin.evaluation import run_all
@@ -69,7 +69,7 @@ def _times_ms(job: Callable[[], object], runs: int) -> list[float]:
 def _inference(cache: Path, syllabus: Syllabus, successes: str) -> Iterator[Row]:
     policy, subject = Policy(cache / "policy-0.onnx", "cpu", threads=1), Imitation(Settings().completed(), syllabus)
     subject.load_state_dict(torch.load(cache / "policy.training/checkpoint.pt", "cpu")["subject"])
-    eager = Deployed(subject.network, policy.card.size_px, _BASELINE_STEPS).eval()
+    eager = subject.network.eval()
     with Episode(syllabus.first.source.take) as episode:
         frames = [
             [np.asarray(episode.frame(view.name, row).pixels, np.uint8) for row in (60, 61)]
@@ -78,8 +78,9 @@ def _inference(cache: Path, syllabus: Syllabus, successes: str) -> Iterator[Row]
         joints = episode.position[60:62]
 
     def in_torch() -> object:
-        views = (torch.from_numpy(np.stack(history)) for history in frames)
-        return eager(torch.tensor(joints, dtype=torch.float32), torch.from_numpy(policy.noise), *views).numpy()
+        small = torch.from_numpy(np.array([[shrink(frame, policy.card.size_px) for frame in own] for own in frames]))
+        state, noise = torch.tensor(joints, dtype=torch.float32), torch.from_numpy(policy.noise)
+        return eager(small[None], state[None], noise[None], _BASELINE_STEPS).numpy()
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -118,11 +119,12 @@ def _loading(cache: Path, scratch: Path) -> Iterator[Row]:
         [cache / "demos"], Selection(last=_EXPORTED_TAKES), Settings(validation=0).completed(), None
     ).training
     videos = [av.open(str(min(folder.rglob("*.mp4")))) for folder in sorted((scratch / "set/videos").iterdir())]
+    for video in videos:
+        video.streams.video[0].thread_count = 1
 
     def decode(seed: int) -> int:
         for video in videos:
             stream = video.streams.video[0]
-            stream.thread_count = stream.thread_count if stream.codec_context.is_open else 1
             step = (stream.duration or 0) // stream.frames
             first = int(np.random.default_rng(seed).integers(stream.frames - 2)) * step
             video.seek(first, stream=stream)

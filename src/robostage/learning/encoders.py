@@ -35,7 +35,7 @@ class _Spotter(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each map's place and certainty, a coarse view of the whole, and each map's log probabilities."""
-        near = self.near(patches := self.patches(images))
+        near = self.near(patches := self.patches((images - 128) * (1 / 64)))
         features = near + self.far(near + self.slope(self.places).T.reshape(patches.shape[1:]).to(near.dtype))
         heat, layout = self.heat(features), self.layout(nn.functional.avg_pool2d(features, features.shape[-1] // _GRID))
         with torch.autocast(images.device.type, enabled=False):
@@ -63,7 +63,11 @@ class FixedViews(nn.Module):
 
     def look(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """`frames` are by sample, view, history, row, column and colour. The maps are by sample, view and point."""
-        points, _, logs = self.spotter(_as_image(frames.permute(0, 3, 4, 1, 2, 5).flatten(3)))
+        return self.look_at(_as_float(frames.permute(0, 3, 4, 1, 2, 5).flatten(3)).permute(0, 3, 1, 2))
+
+    def look_at(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for images whose channels, of all views, come before their rows."""
+        points, _, logs = self.spotter(images)
         return points.flatten(1), logs.unflatten(1, (self.views, -1))[:, :, :POINTS]
 
     def combine(self, sights: Tensor, state: Tensor) -> Tensor:
@@ -75,6 +79,7 @@ class ArbitraryViews(nn.Module):
 
     def __init__(self, views: int, history: int, size_px: int, width: int, state: int, features: int) -> None:
         super().__init__()
+        self.views, self.channels = views, history * 3
         maps, token = POINTS + _FREE_POINTS, 2 * width
         self.spotter = _Spotter(history * 3, width // 2, maps, size_px)
         self.norm = nn.BatchNorm1d(3 * maps + 2 * _GRID**2, affine=False)
@@ -82,8 +87,11 @@ class ArbitraryViews(nn.Module):
         self.layers = nn.Sequential(*(_Attention(token) for _ in range(2)))
 
     def look(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        points, layout, logs = self.spotter(_as_image(frames.flatten(0, 1).permute(0, 2, 3, 1, 4).flatten(3)))
-        by_view = (-1, frames.shape[1])
+        return self.look_at(_as_float(frames.flatten(0, 1).permute(0, 2, 3, 1, 4).flatten(3)).permute(0, 3, 1, 2))
+
+    def look_at(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        points, layout, logs = self.spotter(images.reshape(-1, self.channels, *images.shape[2:]))
+        by_view = (-1, self.views)
         return torch.cat([points.flatten(1), layout], 1).unflatten(0, by_view), logs[:, :POINTS].unflatten(0, by_view)
 
     def combine(self, sights: Tensor, state: Tensor) -> Tensor:
@@ -109,10 +117,9 @@ class _Attention(nn.Module):
         return tokens + self.feed(tokens)
 
 
-def _as_image(channels_last: Tensor) -> Tensor:
-    kind = channels_last.device.type
-    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
-    return channels_last.to(dtype).sub(128).div(64).permute(0, 3, 1, 2)
+def _as_float(levels: Tensor) -> Tensor:
+    kind = levels.device.type
+    return levels.to(torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32)
 
 
 ENCODERS = {"fixed": FixedViews, "arbitrary": ArbitraryViews}

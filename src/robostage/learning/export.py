@@ -23,20 +23,30 @@ MOST_DIFFERENCE = 1e-4
 class Deployed(nn.Module):
     """For one observation, with each view's frames at any size."""
 
-    def __init__(self, network: Network, size_px: int, sampling_steps: int) -> None:
+    def __init__(self, network: Network, card: Card) -> None:
         super().__init__()
-        self.network, self._size_px, self._steps = network, size_px, sampling_steps
+        self.network, self._size_px, self._history, self._steps = (
+            network,
+            card.size_px,
+            card.history,
+            card.sampling_steps,
+        )
 
     def _shrunk(self, frames: Tensor) -> Tensor:
-        counting, count = torch.arange(shrinking.SAMPLES * self._size_px), shrinking.SAMPLES
-        rows, columns = (shrinking.sampled(counting, frames.shape[axis], self._size_px) for axis in (1, 2))
-        read = [frames.index_select(1, rows[y::count]) for y in range(count)]
-        total = sum(each.index_select(2, columns[x::count]).float() for each in read for x in range(count))
-        return (total / count**2 + 0.5).floor()  # type: ignore[union-attr]
+        """A row for each column of pixels. ONNX Runtime is fast only at picking rows, and at transposing matrices."""
+        size_px, count = self._size_px, shrinking.SAMPLES
+        counting = torch.arange(count * size_px).reshape(size_px, count).T
+        rows, columns = (shrinking.sampled(counting, frames.shape[axis], size_px) for axis in (1, 2))
+        by_column = [frames.flatten(2).index_select(1, own).flatten(0, 1).T.reshape(-1, size_px) for own in rows]
+        channels = torch.arange(3 * self._history).reshape(3, -1).T.flatten()
+        picks = [(own[:, None] * len(channels) + channels).flatten() for own in columns]
+        first, *others = (each.index_select(0, own).float() for each in by_column for own in picks)
+        return (sum(others, first) * (1 / count**2) + 0.5).floor().reshape(size_px, -1)
 
     def forward(self, joints: Tensor, noise: Tensor, *views: Tensor) -> Tensor:
-        frames = torch.stack([self._shrunk(view) for view in views])
-        return self.network(frames[None], joints[None], noise[None], self._steps)[0]
+        shape = 1, 3 * self._history * len(views), self._size_px, self._size_px
+        images = torch.cat([self._shrunk(view) for view in views], 1).T.reshape(shape)
+        return self.network.act(self.network.encoder.look_at(images)[0], joints[None], noise[None], self._steps)[0]
 
 
 def export(network: Network, card: Card, example: Batch, path: Path) -> float:
@@ -45,7 +55,7 @@ def export(network: Network, card: Card, example: Batch, path: Path) -> float:
     inputs = example.joints[0], torch.zeros(network.shape), *example.frames[0]
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            Deployed(network, card.size_px, card.sampling_steps).eval(),
+            Deployed(network, card).eval(),
             inputs,
             written := io.BytesIO(),
             input_names=["joints", "noise", *names],

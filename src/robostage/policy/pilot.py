@@ -11,7 +11,7 @@ from robostage.policy.observations import STALE_S, Observation, Observations
 
 EXECUTED_STEPS = 12
 OLDEST_CHUNK_S = 0.6
-_BLEND_S, _POINTS_AHEAD = 0.2, 4
+_BLEND_S, _BLEND_RAD_S2, _POINTS_AHEAD = 0.2, 4.0, 4
 
 
 class Pilot:
@@ -56,9 +56,13 @@ class Pilot:
         at_s = np.arange(now_s, until_s + self._period_s, self._period_s)
         is_moving = now_s < self._until_s
         so_far = _at(at_s, self._times_s, self._targets) if is_moving else commanded
-        share = np.minimum((at_s - now_s) / min(_BLEND_S, self._replan_s), 1.0)[:, None]
+        wanted = _at(at_s, times_s, targets)
+        # A wider gap takes longer. This curve's peak acceleration is six gaps over its time squared.
+        gap_rad = np.abs(wanted - so_far)[at_s <= now_s + _BLEND_S, :-1].max()
+        blend_s = max(min(_BLEND_S, self._replan_s), math.sqrt(6 * gap_rad / _BLEND_RAD_S2) * (len(targets) > 1))
+        share = np.minimum((at_s - now_s) / blend_s, 1.0)[:, None]
         share = share**2 * (3 - 2 * share)
-        self._times_s, self._targets = at_s, share * _at(at_s, times_s, targets) + (1 - share) * so_far
+        self._times_s, self._targets = at_s, share * wanted + (1 - share) * so_far
         self._until_s, self._last_drop = until_s, ""
 
     def wish(self, now_s: float) -> tuple[Floats, Floats] | None:
