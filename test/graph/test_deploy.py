@@ -121,13 +121,14 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
         listen(client, topics.JOINT_STATES, topics.NEWEST._replace(depth=1)),
     )
     command = [sys.executable, "-m", "robostage", "trials", *paths, "--out", tmp_path / "trials", "--rounds", "1"]
+    said = []
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command, env=os.environ | {"ROS_DOMAIN_ID": str(client.domain)}, **pipes) as run:
 
         def answer(question, text="", once=lambda: True):
             while question not in (line := run.stderr.readline()):
-                assert line
-                assert "alpha" not in line and "beta" not in line  # noqa: PT018
+                assert line, said
+                said.append(line)
             pause(client, 0.2)
             assert client.wait(once, 5)
             print(text, file=run.stdin)
@@ -144,6 +145,7 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
             answer("Was that", "x")
             answer("Was that", score)
         assert run.wait(20) == 0
+    assert not any(name in line for line in said for name in ("alpha", "beta"))
     assert images.rgb_of(overlays[-1]).shape == (120, 160, 3)
     rows = list(csv.DictReader((tmp_path / "trials/results.csv").read_text().splitlines()))
     assert sorted((row["place"], row["grasp"]) for row in rows) == [("0", "1"), ("1", "0")]

@@ -1,5 +1,6 @@
 """The console's server, as a page, another site and a slow connection meet it, and the review of a folder."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -19,10 +20,13 @@ from websockets.sync.client import connect
 from robostage.bench.browser import chromium, open_page, reviewing
 from robostage.bench.mock_takes import OPENING_S, joints_at, mock_take, read_marks
 from robostage.console import access
+from robostage.console.controls import Controls
 from robostage.console.live import Live
+from robostage.console.requests import Relabel
 from robostage.console.server import MAX_PAGES, Console
 from robostage.console.shelf import Shelf
 from robostage.errors import RefusedError
+from robostage.messages.health import Health
 
 MARKUP = '<img src=x onerror="window.hit=1"> **{1+1}** </div>'
 
@@ -35,6 +39,9 @@ class Graph:
 
     async def call(self, service):
         self.calls.append(service)
+
+    async def set_texts(self, **texts):
+        self.calls.append(texts)
 
     def offers(self, service):
         return True
@@ -129,6 +136,16 @@ def test_late_keys_and_a_late_resume_do_nothing_and_a_late_stop_stands(served):
     served.close()
     assert served.graph.jogs[0].shift == (-1, 0, 0)  # away from the viewer, who faces the arm
     assert served.graph.jogs[-1].is_idle
+
+
+def test_a_folder_on_another_machine_is_labelled_through_the_director(tmp_path):
+    live = Live(graph := Graph())
+    live.on_status("take", Health("", values={"id": "000007-a", "state": "recording", "path": "/there/000007-a"}))
+    controls = Controls(Shelf(tmp_path / "there"), live)
+    asyncio.run(controls.relabel(Relabel(do="relabel", take="000007-a", label="failure")))
+    assert graph.calls == [{"label": "failure"}, "/take/label", "/take/stop"]
+    with pytest.raises(RefusedError, match="can't see the folder"):
+        asyncio.run(controls.relabel(Relabel(do="relabel", take="000006-a", discarded=True)))
 
 
 def test_bad_requests_are_named_and_limits_hold(served):

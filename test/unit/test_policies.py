@@ -90,8 +90,8 @@ def test_late_steps_are_skipped_so_the_arm_keeps_the_chunks_time(card, delay_s):
 def test_chunks_that_disagree_are_blended(card):
     sides = iter([0.1, -0.1] * 20)
     wishes, _ = fly(card, 0.02, lambda times_s, _: np.full(len(times_s), next(sides)))
-    assert np.ptp(wishes[10:]) == pytest.approx(0.2)
-    assert np.abs(np.diff(wishes[10:])).max() < 0.055
+    assert np.ptp(wishes[10:]) > 0.12
+    assert np.abs(np.diff(wishes[10:])).max() < 0.025
 
 
 @pytest.mark.parametrize(

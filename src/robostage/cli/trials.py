@@ -81,7 +81,7 @@ def _run(client: "Client", session: BlindTrials, policies: list[Path], camera: s
         lambda image: latest.__setitem__(slice(None), [image]),
         topics.NEWEST._replace(depth=1),
     )
-    if not client.wait(lambda: policy["device"] and latest, 10):
+    if not client.wait(lambda: policy["device"] and latest and client.take["state"] and safety["state"], 10):
         raise RefusedError(
             f"no pictures come from {camera}"
             if policy["device"]

@@ -24,6 +24,7 @@ from robostage.rig.urdf import Robot
 
 SILENT_S = 2.5
 _MOST_NODES, _MOST_MARKS = 512, 2048
+_JPEG, _DEPTH = msg.CompressedImage.__msgtype__, msg.Image.__msgtype__
 _OPTICAL = "_optical_frame"
 _SILENT = Health("silent", Level.STALE)
 
@@ -101,7 +102,7 @@ class Live:
             self._place_views()
 
     def on_still(self, data: bytes) -> None:
-        frame = msg.deserialise(data, topics.DSLR_STILLS.jpeg.type_name).header.frame_id
+        frame = msg.deserialise(data, _JPEG).header.frame_id
         if feed := self.feeds.get(frame.removesuffix(_OPTICAL)):
             feed.jpeg = Heard(data, time.monotonic())
 
@@ -163,10 +164,7 @@ class Live:
         return Snapshot(self.robot, self._positions(), marks, self._views)
 
     def tile(self, name: str, heard: Heard, width_px: int) -> bytes:
-        jpeg, lens = (
-            msg.deserialise(heard.data, topics.DSLR_STILLS.jpeg.type_name).data.tobytes(),
-            self.feeds[name].lens,
-        )
+        jpeg, lens = msg.deserialise(heard.data, _JPEG).data.tobytes(), self.feeds[name].lens
         return tiles.shrunk(jpeg, lens.size_px[0] if lens else 0, width_px)
 
     def cloud(self) -> Cloud:
@@ -175,7 +173,7 @@ class Live:
         for name, view in self._views.items():
             depth, jpeg = self.feeds[name].depth, self.feeds[name].jpeg
             if depth and jpeg and view.link in world_from and time.monotonic() - depth.heard_s < SILENT_S:
-                depth_mm = images.depth_of(msg.deserialise(depth.data, topics.DSLR_STILLS.depth.type_name))
+                depth_mm = images.depth_of(msg.deserialise(depth.data, _DEPTH))
                 if (rgb := tiles.decoded(self.tile(name, jpeg, tiles.WIDTH_PX))) is not None:
                     seen.append((world_from[view.link][0] @ view.link_from_camera, view.lens, depth_mm, rgb))
         return cloud_of(seen, Snapshot(robot, positions))

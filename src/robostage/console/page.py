@@ -13,6 +13,7 @@ import pydantic
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
+from robostage.console.controls import Controls
 from robostage.console.live import Live
 from robostage.console.painter import Painter
 from robostage.console.requests import Ask, Drive, Look, Open, Relabel, Search, read_request
@@ -21,15 +22,8 @@ from robostage.console.stage import world_from_view_of
 from robostage.errors import RefusedError
 from robostage.messages.motion import Jog
 
-SERVICES = {
-    **{verb: f"/take/{verb}" for verb in ("start", "stop", "discard", "restore", "label")},
-    "halt": "/safety/stop",
-    "resume": "/safety/resume",
-    "clear": "/arm/clear_fault",
-    "reset": "/twin/reset",
-}
 _TICK_S = 0.05
-_LATEST_DRIVE_S, _LATEST_RESUME_S = 0.35, 2.0
+_LATEST_DRIVE_S = 0.35
 _MOST_IN_HAND = 32
 
 
@@ -40,9 +34,7 @@ class Page:
         self._name, self._search, self._is_driving = f"page_{secrets.token_hex(4)}", "", False
         self._told: dict[str, Any] = {}
         self._answering: set[asyncio.Task[None]] = set()
-        self._changes, self._is_dragging, self._opened = 0, False, ""
-        self._stopping: set[str] = set()
-        self._labelling = asyncio.Lock()
+        self._controls, self._is_dragging, self._opened = Controls(shelf, live), False, ""
 
     async def run(self, scene_path: str) -> None:
         await self._tell(scene=scene_path, has_graph=self._live is not None)
@@ -75,11 +67,9 @@ class Page:
         asked, due_s = None, 0.0
         while True:
             take, verdict = (self._live.status(name) for name in ("take", "verdict")) if self._live else (None, None)
-            news = take and take["state"], verdict and verdict.message, self._changes
-            if (
-                asked != (question := (self._search, take["task"] if take else "", self._opened, news))
-                or time.monotonic() > due_s
-            ):
+            news = take and take["state"], verdict and verdict.message, self._controls.relabellings
+            question = self._search, take["task"] if take else "", self._opened, news
+            if asked != question or time.monotonic() > due_s:
                 asked, due_s = question, time.monotonic() + 1
                 await self._tell_changes(shelf=await asyncio.to_thread(self._shelf.listing, *question))
             await asyncio.sleep(_TICK_S)
@@ -122,59 +112,8 @@ class Page:
             if overview := await self.painter.open(take):
                 await self._tell(review=overview)
         else:
-            if isinstance(request, Relabel):
-                await self._relabel(request)
-            else:
-                await self._ask(request)
-            self._changes += 1
+            await (self._controls.relabel(request) if isinstance(request, Relabel) else self._controls.ask(request))
             await self._tell(done=request.do)
-
-    async def _relabel(self, request: Relabel) -> None:
-        """By the take's id, so that a label reaches the take that was on the screen, whatever has happened since."""
-        changes, take = (
-            request.model_dump(include={"label", "discarded"}, exclude_none=True),
-            self._live and self._live.status("take"),
-        )
-        if self._live is None or (self._shelf.path and self._shelf.path.is_dir()):
-            async with self._labelling:  # in the order of the keys
-                await asyncio.to_thread(self._shelf.relabel, request.take, **changes)
-            self._changes += 1
-        elif take and take["path"].endswith(f"/{request.take}"):  # the folder is on another machine
-            verb = "label" if request.label is not None else "discard" if request.discarded else "restore"
-            await self._ask(Ask(do=verb, texts={} if request.label is None else {"label": request.label}))  # type: ignore[arg-type]
-        else:
-            raise RefusedError(f"this machine can't see the folder of {request.take}")
-        if request.discarded is not False:
-            await self._stop(request.take)
-
-    async def _stop(self, take_id: str) -> None:
-        """Once, however many keys ask for it."""
-        take = self._live and self._live.status("take")
-        if (
-            self._live
-            and take
-            and (take["id"], take["state"]) == (take_id, "recording")
-            and take_id not in self._stopping
-        ):
-            self._stopping.add(take_id)
-            try:
-                await self._live.graph.call(SERVICES["stop"])
-            finally:
-                self._stopping.remove(take_id)
-
-    async def _ask(self, request: Ask) -> None:
-        if self._live is None:
-            raise RefusedError("no graph is running. `robostage launch capture` starts one")
-        if request.do == "resume" and not 0 <= time.monotonic() - request.tick_s < _LATEST_RESUME_S:
-            raise RefusedError("that resume was held up on its way, so the arm stays stopped. Ask again")
-        if request.texts and request.do != "halt":
-            await self._live.graph.set_texts(**request.texts)
-        if request.do == "reset" and self._live.status("take")["state"] not in ("", "idle"):
-            raise RefusedError("the objects can't be placed anew in the middle of a take")
-        if request.do == "stop":
-            await self._stop(self._live.status("take")["id"])
-        elif request.do in SERVICES:
-            await self._live.graph.call(SERVICES[request.do])
 
     def _drive(self, request: Drive | None) -> None:
         """What was held up on its way says nothing of the operator's hands now."""

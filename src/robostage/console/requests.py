@@ -37,9 +37,9 @@ class Drive(pydantic.BaseModel):
 
 
 class Ask(pydantic.BaseModel):
-    do: Literal["start", "stop", "discard", "restore", "halt", "resume", "clear", "reset", "label", "texts"]
+    do: Literal["start", "stop", "halt", "resume", "clear", "reset", "texts"]
     tick_s: float = 0
-    texts: dict[Literal["task", "operator", "label"], Text] = {}
+    texts: dict[Literal["task", "operator"], Text] = {}
 
 
 class Relabel(pydantic.BaseModel):

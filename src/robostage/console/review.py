@@ -33,13 +33,8 @@ class Review:
         self._cache: dict[tuple[str, int], bytes] = {}
         self._cached_bytes = 0
         self._sizes_px = {camera: episode.size_px(camera) for camera in episode.cameras}
-        self._kept_open = {
-            camera
-            for camera, pixels in zip(
-                episode.cameras, np.cumsum([w * h for w, h in self._sizes_px.values()]), strict=True
-            )
-            if pixels <= _OPEN_PIXELS
-        }
+        pixels = np.cumsum([width * height for width, height in self._sizes_px.values()])
+        self._kept_open = set(episode.cameras[: np.count_nonzero(pixels <= _OPEN_PIXELS)])
         self._views = {
             name: View(each.link, each.mount, each.lens)
             for name, each in episode.calibration.cameras.items()
@@ -74,6 +69,8 @@ class Review:
 
     def overview(self) -> dict[str, Any]:
         episode, step = self._episode, -(-len(self) // _PLOT_POINTS)
+        may_come = not episode.summary["verdict_complete"]
+        faults_first = sorted(episode.summary["findings"], key=lambda each: each["severity"] == "note")
 
         def series(values: Floats | None) -> list[list[float | None]]:
             return [] if values is None else np.where(np.isfinite(values), values.round(4), None)[::step].T.tolist()  # type: ignore[call-overload]
@@ -85,12 +82,8 @@ class Review:
             "start_s": float(episode.times_s[0]),
             "cameras": [*episode.cameras, *episode.dropped_cameras],
             "dropped": episode.dropped_cameras,
-            "awaited": []
-            if episode.summary["verdict_complete"]
-            else [name for name in episode.dropped_cameras if name in self._dslrs],
-            "findings": sorted(episode.summary["findings"], key=lambda each: each["severity"] == "note")[
-                :_MOST_FINDINGS
-            ],
+            "awaited": [name for name in episode.dropped_cameras if name in self._dslrs and may_come],
+            "findings": faults_first[:_MOST_FINDINGS],
             "joints": episode.joint_names,
             "step": step,
             "positions": series(episode.position),

@@ -83,9 +83,8 @@ class Console:
                 await (scene if connection.request.path.startswith(_SCENE) else self._attend)(connection)
 
         self._is_gated = True
-        (quiet := logging.getLogger(__name__)).setLevel(
-            logging.CRITICAL
-        )  # it logs each file served as a failed handshake
+        quiet = logging.getLogger(__name__)
+        quiet.setLevel(logging.CRITICAL)  # websockets logs each file served as a failed handshake
         options |= {"process_request": self._gate, "max_size": _MAX_MESSAGE_BYTES, "logger": quiet, "close_timeout": 1}
         return serve(route, sock=self._listener, **options)
 

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from robostage.console import access
+from robostage.console.controls import SERVICES
 from robostage.console.live import Live
-from robostage.console.page import SERVICES
 from robostage.console.server import Console
 from robostage.console.shelf import Shelf
 from robostage.errors import RefusedError

@@ -35,6 +35,7 @@ class RefereeNode(RigNode):
         self._policy, self._planner = Status(self, topics.POLICY_STATUS), Status(self, topics.PLANNER_STATUS)
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS)
         twin_link.follow(self, self.lab, self._on_state)
+        self._repeats &= self.lab.rig.arm.driver == "twin"  # an emulated arm, like a real one, moves only when asked
         if self._repeats:
             self._awaiter.start("rollouts", self._run(), self._on_end)
 
