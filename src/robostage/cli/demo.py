@@ -47,12 +47,13 @@ def demo(
     """
     if not 1 <= takes <= _MAX_TAKES or not 0 <= seed < 2**31:
         terminal.bad_usage("demo", f"--takes is from 1 to {_MAX_TAKES}, and --seed from 0 to {2**31 - 1}")
-    if not load_lab(rig).rig.simulated:
+    if not (described := load_lab(rig).rig).simulated:
         raise RefusedError(f"{rig} is a real rig, and the demo only runs on the twin")
     extras.require("ros")
     from robostage.nodes.twin_session import private_graph
+    from robostage.twin.tasks.catalogue import TASKS
 
-    has_console = not (headless or json)
+    has_console, task = not (headless or json), TASKS[described.task].text
     print("Starting the capture graph on the twin", file=sys.stderr)
     arguments = {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": str(has_console).lower()}
     with private_graph("capture", arguments) as graph:
@@ -61,22 +62,21 @@ def demo(
         if has_console:
             terminal.show_link(graph.console_link(), open_it=True)
             with contextlib.suppress(KeyboardInterrupt):
-                _report(_record(graph, takes, may_be_cut_short=True), json)
+                _report(_record(graph, task, takes, may_be_cut_short=True), json)
                 _stay(graph)
             return
-        recorded = _record(graph, takes, may_be_cut_short=False)
+        recorded = _record(graph, task, takes, may_be_cut_short=False)
     _report(recorded, json)
 
 
-def _record(graph: "Graph", count: int, may_be_cut_short: bool) -> list[Take]:
+def _record(graph: "Graph", task: str, count: int, may_be_cut_short: bool) -> list[Take]:
     from robostage.nodes.twin_session import Demonstrator
-    from robostage.twin.tasks.pick_place import PickPlace
 
     demonstrator, recorded = Demonstrator(graph), list[Take]()
     try:
         while len(recorded) < count and not demonstrator.is_taken_over:
             print(f"Recording take {len(recorded) + 1} of {count}", file=sys.stderr)
-            recorded.append(demonstrator.record(PickPlace.text))
+            recorded.append(demonstrator.record(task))
     except RefusedError as error:
         if not may_be_cut_short:
             raise

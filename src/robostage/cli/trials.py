@@ -6,6 +6,7 @@ import select
 import sys
 import termios
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,16 +72,9 @@ def trials(
 
 
 def _run(client: "Client", session: BlindTrials, policies: list[Path], camera: str, longest_s: float) -> None:
-    policy, safety, latest = (
-        client.status(topics.POLICY_STATUS),
-        client.status(topics.SAFETY_STATUS),
-        list[msg.CompressedImage](),
-    )
-    client.subscribe(
-        topics.CameraTopics(camera).jpeg,
-        lambda image: latest.__setitem__(slice(None), [image]),
-        topics.NEWEST._replace(depth=1),
-    )
+    policy, safety = client.status(topics.POLICY_STATUS), client.status(topics.SAFETY_STATUS)
+    latest = deque[msg.CompressedImage](maxlen=1)
+    client.subscribe(topics.CameraTopics(camera).jpeg, latest.append, topics.NEWEST._replace(depth=1))
     if not client.wait(lambda: policy["device"] and latest and client.take["state"] and safety["state"], 10):
         raise RefusedError(
             f"no pictures come from {camera}"
@@ -116,10 +110,9 @@ def _run(client: "Client", session: BlindTrials, policies: list[Path], camera: s
         finally:
             with contextlib.suppress(RefusedError):  # it may have been ended at the console
                 client.call("/take/stop")
-        while (
-            answer := _ask(client, "Was that a success, a grasp only or a miss, or shall it be redone? [s/g/m/r]")[:1]
-        ) not in _SCORES:
-            pass
+        answer = ""
+        while answer not in _SCORES:
+            answer = _ask(client, "Was that a success, a grasp only or a miss, or shall it be redone? [s/g/m/r]")[:1]
         if take.record_path.exists():
             take.relabel(
                 **({"label": "success" if answer == "s" else "failure"} if _SCORES[answer] else {"discarded": True})
@@ -152,7 +145,7 @@ def _ask(
 
 
 @contextlib.contextmanager
-def _overlay(client: "Client", start: Pixels, latest: list[msg.CompressedImage]) -> Iterator[None]:
+def _overlay(client: "Client", start: Pixels, latest: deque[msg.CompressedImage]) -> Iterator[None]:
     """What is out of place shows twice."""
     outlet = client.publisher(_OVERLAY.jpeg)
 

@@ -31,7 +31,7 @@ from robostage.takes.take import Record, Take
 from robostage.takes.timed import without_steps
 
 SOURCES = "", *topics.WISHES
-_VERSION = 2
+_VERSION = 1
 _STAMP = struct.Struct("<iI")
 _LOOK_PERIOD_NS, _OTHER_SIZE = 250_000_000, 0.2
 _MOST_TEXTS = 2000
@@ -114,6 +114,7 @@ class Indexer:
             pass
         if not self._chunks.ended:
             raise RefusedError(f"{self._take.bag / MCAP_NAME} is cut short")
+        self._readers.clear()  # they refer back to this, whose chunks would then wait for the garbage collector
         record, tables = self._take.record(), dict[str, Any]()
         for name, values in self._rows.items():
             rows = np.frombuffer(values).reshape(-1, self._widths[name])

@@ -13,6 +13,7 @@ from robostage.geometry.arrays import Ints
 from robostage.learning.lessons import POINTS, Lesson
 
 _PAUSE_ROWS, _PAUSE_RAD, _PAUSE_M = 5, 0.01, 0.002
+_PAUSE_SHARE = 0.2  # of its usual pace, so that a slow, careful demonstration is no pause
 _OPEN_FILES = 700  # under the usual limit of 1024
 
 
@@ -44,7 +45,8 @@ def usable_rows(lesson: Lesson, cameras: Sequence[str], least: int, history: int
     rows = sliding_window_view(np.pad(is_good, (history - 1, chunk - 1), "edge"), history + chunk - 1).all(axis=1)
     # From inside a pause, a policy can't tell how long it has waited, and would learn to wait for ever.
     moved = np.abs(lesson.position.take(np.arange(len(is_good)) + _PAUSE_ROWS, 0, mode="clip") - lesson.position)
-    is_paused = (moved[:, :-1].max(axis=1) < _PAUSE_RAD) & (moved[:, -1] < _PAUSE_M)
+    arm_rad = moved[:, :-1].max(axis=1)
+    is_paused = (arm_rad < min(_PAUSE_RAD, _PAUSE_SHARE * np.percentile(arm_rad, 75))) & (moved[:, -1] < _PAUSE_M)
     rows &= ~is_paused | np.logical_and.accumulate(is_paused[::-1])[::-1]
     pictures = [
         sliding_window_view(np.pad(lesson.has_picture[c], (history - 1, 0), "edge"), history).all(axis=1)
@@ -78,9 +80,8 @@ class Samples:
         frames = np.empty((size * with_frames, self._views, len(self._back), size_px, size_px, 3), np.uint8)
         seen, rest = np.empty((size, self._views, POINTS, 2), np.float32), []
         picks = random.integers(len(self), size=size)
-        for sample, (pick, number) in enumerate(
-            zip(picks.tolist(), np.searchsorted(self._ends, picks, "right").tolist(), strict=True)
-        ):
+        numbers = np.searchsorted(self._ends, picks, "right")
+        for sample, (pick, number) in enumerate(zip(picks.tolist(), numbers.tolist(), strict=True)):
             lesson, cameras, rows = self.lessons[number]
             row = int(rows[pick - self._ends[number]])
             past = np.maximum(row + self._back, 0)
@@ -90,9 +91,8 @@ class Samples:
             for view, camera in enumerate(cameras):
                 seen[sample, view] = lesson.points_seen[camera][row]
                 if with_frames:
-                    _mapped(self._paths[number][camera], size_px, lesson.digest).take(
-                        past, 0, frames[sample, view], "clip"
-                    )
+                    mapped = _mapped(self._paths[number][camera], size_px, lesson.digest)
+                    mapped.take(past, 0, frames[sample, view], "clip")
             rest.append(
                 (lesson.position[past], lesson.action.take(row + self._ahead, 0, mode="clip"), lesson.points_m[row])
             )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import xxhash
 
+from robostage.dataset.processing import process
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Ints
 from robostage.jobs import workers
@@ -44,6 +45,14 @@ def _say(text: str) -> None:
 
 
 def gather(folders: Sequence[Path], selection: Selection, settings: Settings, cache: Path | None) -> Syllabus:
+    listed, _ = chosen_takes(folders, Selection())
+    # Verdicts decide which takes count. One that can't be made is named below, when its frames are wanted.
+    list(
+        workers.each(
+            process,
+            [Take(Path(each["path"])) for each in listed if not each["verdict"] and each["status"] != "recording"],
+        )
+    )
     summaries, problems = chosen_takes(folders, selection)
     passed = {each["path"]: why for each in summaries if (why := _passes_over(selection, each))}
     if not (chosen := [each for each in summaries if each["path"] not in passed]):
@@ -114,7 +123,7 @@ def _lessons(sources: list[Source], passed: dict[str, str]) -> dict[Source, Less
 def _divided(
     kept: list[tuple[Lesson, Sequence[str], Ints]], settings: Settings, live: list[str], count: int, tasks: list[str]
 ) -> Syllabus:
-    """By take, since rows of one take are near copies. A take keeps its side as others are added."""
+    """By take, since rows of one take are near copies."""
     ranked = sorted(kept, key=lambda each: zlib.crc32(f"{settings.seed}/{each[0].source.take.name[:6]}".encode()))
     held_out = min(round(settings.validation * len(kept) + 0.3 * (settings.validation > 0)), len(kept) - 1)
     shape = count, settings.history, settings.chunk, settings.encoder == "arbitrary"

@@ -105,14 +105,9 @@ class Demonstrator:
 
         def interruption() -> str:
             is_over = client.take["state"] in ("stopping", "idle") and client.take["path"] == str(take.path)
-            is_stopped = self._safety["state"] == "stopped"
-            return (
-                "someone took over"
-                if self.is_taken_over
-                else "the arm was stopped"
-                if is_stopped
-                else "it was ended" * is_over
-            )
+            if self.is_taken_over:
+                return "someone took over"
+            return "the arm was stopped" if self._safety["state"] == "stopped" else "it was ended" * is_over
 
         if not interruption():
             client.call("/controller/demonstrate")

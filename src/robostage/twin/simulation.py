@@ -84,12 +84,8 @@ def simulate(order: Order) -> None:
 
 
 def _demonstrate(lab: Lab, world: World, order: Order, start_ns: int, messages: Messages, history: History) -> Score:
-    rehearsal, hand, score, names = (
-        Rehearsal(lab, world),
-        ScriptedHand(world.truth, order.seed),
-        Score(world.task),
-        lab.robot.joint_names,
-    )
+    rehearsal, hand = Rehearsal(lab, world), ScriptedHand(world.truth, order.seed)
+    score, names = Score(world.task), lab.robot.joint_names
 
     def flash(at_end: bool) -> Iterator[None]:
         edges_s = rehearsal.now_s + np.cumsum([0, *trains.train_s(order.path.name, at_end)])

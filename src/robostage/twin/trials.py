@@ -69,19 +69,14 @@ def run(trial: Trial) -> Outcome:
     stat = Path(trial.policy).stat()
     lab, policy, cameras, renderer = _studio(trial.rig, trial.task, trial.policy, (stat.st_mtime_ns, stat.st_size))
     world, card, random = World(lab, FIRST_START + trial.seed), policy.card, np.random.default_rng([trial.seed, 3])
-    for camera, mount in zip(
-        cameras, novel_views.mounts(cameras, card.trained_views, trial.novel_views, random), strict=True
-    ):
+    mounts = novel_views.mounts(cameras, card.trained_views, trial.novel_views, random)
+    for camera, mount in zip(cameras, mounts, strict=True):
         renderer.remount(camera, mount)
     sensors = [
         Sensor(renderer, c, exposure_s=c.exposure_s or EXPOSURE_S, seed=FIRST_START + trial.seed) for c in cameras
     ]
-    rehearsal, score, history, pilot = (
-        Rehearsal(lab, world),
-        Score(world.task),
-        History(),
-        Pilot(card, [c.name for c in cameras]),
-    )
+    rehearsal, score, history = Rehearsal(lab, world), Score(world.task), History()
+    pilot = Pilot(card, [camera.name for camera in cameras])
     order = [lab.robot.joint_names.index(name) for name in card.joint_names]
     next_frames_s, coming = [random.uniform(0, 1 / c.rate_hz) for c in cameras], deque[tuple[float, float, Floats]]()
     late_s = [latency_s(c) if c.live else 0.0 for c in cameras]
