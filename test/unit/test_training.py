@@ -22,6 +22,7 @@ from robostage.learning.kinematics import ToolPosition
 from robostage.learning.lessons import points_of
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import gather
+from robostage.learning.trainer import has_bfloat16
 from robostage.policy.runtime import Policy
 from robostage.policy.shrinking import shrink
 from robostage.rig.frames import world_from_links
@@ -93,6 +94,20 @@ def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, 
     assert np.abs(wanted.numpy()).max() < 3
     if encoder == "arbitrary":
         assert policy.actions(frames[::-1], joints) == pytest.approx(wanted.numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("encoder", ["fixed", "arbitrary"])
+def test_mixed_precision_gives_the_gradients_of_full_precision_at_the_cpu_presets_size(takes, encoder):
+    if not has_bfloat16(torch.device("cpu")):
+        pytest.skip("this processor has no bfloat16")
+    settings, gradients = Settings(encoder=encoder, chunk=8).completed(), []
+    syllabus = gather([takes], Selection(), settings, None)
+    for is_mixed in False, True:
+        torch.manual_seed(0)
+        subject = Imitation(settings, syllabus)
+        sum(subject.losses(subject.batch(0, 0), 0, torch.autocast("cpu", enabled=is_mixed)).values()).backward()
+        gradients.append(subject.network.encoder.spotter.far[0].weight.grad.flatten())
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.8
 
 
 def test_a_sample_holds_the_frames_joints_and_commands_of_one_instant_and_no_flawed_row(takes):

@@ -1,5 +1,7 @@
 """Turn images into features. `look` is the costly part, and `combine` is trained on many more samples."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -23,7 +25,8 @@ class _Spotter(nn.Module):
 
     def __init__(self, channels: int, width: int, maps: int, size_px: int) -> None:
         super().__init__()
-        side = size_px // STRIDE
+        # On a CPU, torch's bfloat16 gradient of a dilated convolution can be garbage unless channels come in 16s.
+        side, width = size_px // STRIDE, 16 * math.ceil(width / 16)
         self.patches = _block(channels, width, STRIDE, STRIDE)
         self.near, self.far = _block(width, width, 3), _block(width, width, 3, dilation=2)
         self.heat, self.layout = nn.Conv2d(width, maps, 1), nn.Conv2d(width, 2, 1)
