@@ -6,12 +6,12 @@ from typing import get_args
 import numpy as np
 import pytest
 from support import list_takes, robostage, write_rig
+from twin_support import rehearse
 
 from robostage.dataset.episode import Episode
 from robostage.geometry import poses
 from robostage.rig.loader import load_lab
 from robostage.rig.schema import TaskName
-from robostage.twin.rehearsal import rehearse
 from robostage.twin.renderer import Renderer
 from robostage.twin.tasks.catalogue import Score
 from robostage.twin.world import World

@@ -17,9 +17,9 @@ from support import ROOT, robostage
 from robostage.bench.mock_takes import joints_at, mock_take, read_marks
 from robostage.errors import RefusedError
 from robostage.learning import job
+from robostage.learning.goals import goals_of
 from robostage.learning.imitation import Imitation
-from robostage.learning.kinematics import ToolPosition
-from robostage.learning.lessons import points_of
+from robostage.learning.kinematics import ToolPose
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import gather
 from robostage.learning.trainer import has_bfloat16
@@ -96,6 +96,13 @@ def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, 
         assert policy.actions(frames[::-1], joints) == pytest.approx(wanted.numpy(), abs=1e-4)
 
 
+def test_shrinking_keeps_a_smooth_picture_where_it_was():
+    rows, columns = np.mgrid[:480, :640] + 0.5
+    small = shrink(np.dstack([rows / 2, columns / 4, 0 * rows + 77]).round().astype(np.uint8), 32)
+    rows, columns = np.mgrid[:32, :32] + 0.5
+    assert small == pytest.approx(np.dstack([rows * 7.5, columns * 5, 0 * rows + 77]), abs=1)
+
+
 @pytest.mark.parametrize("encoder", ["fixed", "arbitrary"])
 def test_mixed_precision_gives_the_gradients_of_full_precision_at_the_cpu_presets_size(takes, encoder):
     if not has_bfloat16(torch.device("cpu")):
@@ -106,7 +113,7 @@ def test_mixed_precision_gives_the_gradients_of_full_precision_at_the_cpu_preset
         torch.manual_seed(0)
         subject = Imitation(settings, syllabus)
         sum(subject.losses(subject.batch(0, 0), 0, torch.autocast("cpu", enabled=is_mixed)).values()).backward()
-        gradients.append(subject.network.encoder.spotter.far[0].weight.grad.flatten())
+        gradients.append(subject.network.encoder.spotter.far[0][0].weight.grad.flatten())
     assert torch.cosine_similarity(*gradients, dim=0) > 0.8
 
 
@@ -223,11 +230,13 @@ def test_what_cannot_be_trained_is_refused(takes, tmp_path, options, status, cau
     assert (result.returncode, cause in result.stderr) == (status, True), result.stderr
 
 
-def test_the_networks_tool_position_is_the_robots(any_lab):
+def test_the_networks_tool_pose_is_the_robots(any_lab):
     names = any_lab.robot.joint_names
     positions = np.random.default_rng(0).uniform(-2, 2, (20, len(names)))
-    made = ToolPosition(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
-    assert made.numpy() == pytest.approx(world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, 3], abs=1e-5)
+    made = ToolPose(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
+    assert made.numpy() == pytest.approx(
+        world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, [3, 0, 2]].mT, abs=1e-5
+    )
 
 
 def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
@@ -235,7 +244,12 @@ def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
         np.arange(100), [10, 15, 30, 35, 60, 65, 80, 85], [0.08, 0.02, 0.02, 0.08, 0.08, 0.03, 0.03, 0.08]
     )
     opening_m += np.random.default_rng(0).uniform(0, 0.001, 100)
-    points = points_of(np.arange(100.0)[:, None] * np.ones(3), opening_m)[:, :, 0]
+    rows, yaws_rad = np.arange(100.0), np.arange(100) / 50
+    goals = goals_of(
+        np.column_stack([rows, rows, rows, 0 * rows, 0 * rows, np.sin(yaws_rad / 2), np.cos(yaws_rad / 2)]), opening_m
+    )
+    points = goals[:, :, 0, 0]
+    assert goals[40, 0, 1:] == pytest.approx(np.array([[np.cos(1.2), np.sin(1.2), 0], [0, 0, 1]]))
     assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]
 
 

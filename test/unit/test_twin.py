@@ -5,6 +5,7 @@ import mujoco
 import numpy as np
 import pytest
 from support import write_rig
+from twin_support import rehearse
 
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import load_lab
@@ -12,7 +13,6 @@ from robostage.takes.recording import Recording
 from robostage.takes.store import Store
 from robostage.twin import dslr
 from robostage.twin.history import History
-from robostage.twin.rehearsal import rehearse
 from robostage.twin.renderer import Renderer
 from robostage.twin.sensor import Sensor
 from robostage.twin.tasks import pick_place

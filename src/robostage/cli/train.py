@@ -8,7 +8,7 @@ from typing import Literal
 from robostage import extras
 from robostage.cli import terminal
 from robostage.errors import RefusedError
-from robostage.learning.settings import Settings
+from robostage.learning.settings import SAMPLING_STEPS, Settings
 from robostage.takes.catalogue import Selection
 
 
@@ -18,7 +18,7 @@ def train(
     out: Path,
     settings: terminal.Flat[Settings] = Settings(),  # noqa: B008
     selection: terminal.Flat[Selection] = Selection(),  # noqa: B008
-    sampling_steps: int = 2,
+    sampling_steps: int = SAMPLING_STEPS,
     cache: Path | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     restart: bool = False,

@@ -22,19 +22,20 @@ class Shelf:
         self._lock = threading.Lock()
         self._summaries: list[Summary] = []
         self._problems: list[str] = []
+        self._listed: Path | None = None
         self._news: object = None
         self._due_s = 0.0
 
     def _read(self, news: object) -> list[Summary]:
         """Again when `news` changes, and otherwise so seldom that thousands of takes cost a fiftieth of a core."""
         with self._lock:
-            if self.path and (self._news != (self.path, news) or time.monotonic() > self._due_s):
+            if self.path and ((self._listed, self._news) != (self.path, news) or time.monotonic() > self._due_s):
                 started_s = time.thread_time()
                 try:
                     self._summaries, self._problems = summaries_of(Store(self.path))
                 except (RefusedError, OSError) as error:
                     self._summaries, self._problems = [], [str(error)]
-                self._news = self.path, news
+                self._listed, self._news = self.path, news
                 self._due_s = time.monotonic() + min(max(_FRESH_S, _REST_PER_S * (time.thread_time() - started_s)), 30)
             return self._summaries
 

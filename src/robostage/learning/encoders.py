@@ -1,52 +1,14 @@
 """Turn images into features. `look` is the costly part, and `combine` is trained on many more samples."""
 
-import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from robostage.learning.lessons import POINTS
+from robostage.learning.goals import MARKS
+from robostage.learning.spotter import Patches, Spotter
 
-STRIDE = 4
-_FREE_POINTS, _GRID = 4, 4
-
-
-def _block(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    padding = 0 if stride > 1 else dilation * (size // 2)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
-    )
-
-
-class _Spotter(nn.Module):
-    """A CNN that ends in heat maps. Their places generalise from few takes, where a flat vector doesn't."""
-
-    places: Tensor
-
-    def __init__(self, channels: int, width: int, maps: int, size_px: int) -> None:
-        super().__init__()
-        # On a CPU, torch's bfloat16 gradient of a dilated convolution can be garbage unless channels come in 16s.
-        side, width = size_px // STRIDE, 16 * math.ceil(width / 16)
-        self.patches = _block(channels, width, STRIDE, STRIDE)
-        self.near, self.far = _block(width, width, 3), _block(width, width, 3, dilation=2)
-        self.heat, self.layout = nn.Conv2d(width, maps, 1), nn.Conv2d(width, 2, 1)
-        along = (torch.arange(side) + 0.5) / side * 2 - 1
-        self.register_buffer(
-            "places", torch.stack(torch.meshgrid(along, along, indexing="xy"), -1).flatten(0, 1), False
-        )
-        self.slope = nn.Linear(2, width, bias=False)
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each map's place and certainty, a coarse view of the whole, and each map's log probabilities."""
-        near = self.near(patches := self.patches((images - 128) * (1 / 64)))
-        features = near + self.far(near + self.slope(self.places).T.reshape(patches.shape[1:]).to(near.dtype))
-        heat, layout = self.heat(features), self.layout(nn.functional.avg_pool2d(features, features.shape[-1] // _GRID))
-        with torch.autocast(images.device.type, enabled=False):
-            logs = heat.float().flatten(2).log_softmax(-1)
-            shares = logs.exp()
-            places = shares @ self.places
-            spread = shares @ self.places.square().sum(-1, keepdim=True) - places.square().sum(-1, keepdim=True)
-            return torch.cat([places, (spread.clamp(min=0) + 1e-3).sqrt()], -1), layout.float().flatten(1), logs
+_FREE_MAPS, _GRID = 3, 4
 
 
 def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
@@ -55,23 +17,32 @@ def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
     )
 
 
+def _described(peaks: Tensor) -> Tensor:
+    """One view's peaks, and the grasp's direction, which is too small a difference of two to be noticed."""
+    return torch.cat([peaks.flatten(-2), peaks[..., MARKS - 1, :2] - peaks[..., 0, :2]], -1)
+
+
 class FixedViews(nn.Module):
     """All views and frames are channels of one image."""
 
     def __init__(self, views: int, history: int, size_px: int, width: int, state: int, features: int) -> None:
         super().__init__()
-        self.views, maps = views, views * (POINTS + 1)
-        self.spotter = _Spotter(views * history * 3, width, maps, size_px)
-        self.norm, self.mixer = nn.BatchNorm1d(3 * maps, affine=False), mlp(3 * maps + state, 4 * width, features)
+        self.views, sights = views, views * (3 * MARKS + 2)
+        self.patches = Patches(views, history, width)
+        self.spotter = Spotter(self.patches.outputs, views * MARKS, size_px)
+        self.norm, self.mixer = nn.BatchNorm1d(sights, affine=False), mlp(sights + state, 4 * width, features)
 
     def look(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """`frames` are by sample, view, history, row, column and colour. The maps are by sample, view and point."""
-        return self.look_at(_as_float(frames.permute(0, 3, 4, 1, 2, 5).flatten(3)).permute(0, 3, 1, 2))
+        """`frames` are by sample, view, history, row, column and colour. The maps are by sample, view and mark."""
+        return self._look(self.patches.of_frames(frames))
 
-    def look_at(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The same for images whose channels, of all views, come before their rows."""
-        points, _, logs = self.spotter(images)
-        return points.flatten(1), logs.unflatten(1, (self.views, -1))[:, :, :POINTS]
+    def look_at_strips(self, views: Sequence[Tensor]) -> Tensor:
+        """For one sample, from what `resizing` makes of each view."""
+        return self._look(self.patches.of_strips(torch.cat(list(views), 2)))[0]
+
+    def _look(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        logs = self.spotter(patches)[0].unflatten(1, (self.views, MARKS))
+        return _described(self.spotter.peaks(logs)).flatten(1), logs
 
     def combine(self, sights: Tensor, state: Tensor) -> Tensor:
         return self.mixer(torch.cat([self.norm(sights), state], -1))
@@ -82,20 +53,25 @@ class ArbitraryViews(nn.Module):
 
     def __init__(self, views: int, history: int, size_px: int, width: int, state: int, features: int) -> None:
         super().__init__()
-        self.views, self.channels = views, history * 3
-        maps, token = POINTS + _FREE_POINTS, 2 * width
-        self.spotter = _Spotter(history * 3, width // 2, maps, size_px)
-        self.norm = nn.BatchNorm1d(3 * maps + 2 * _GRID**2, affine=False)
-        self.tokens, self.out = mlp(3 * maps + 2 * _GRID**2 + state, 3 * width, token), nn.Linear(token, features)
+        maps, token = MARKS + _FREE_MAPS, 2 * width
+        self.views, sights = views, 3 * maps + 2 + 2 * _GRID**2
+        self.patches = Patches(1, history, width // 2)
+        self.spotter = Spotter(self.patches.outputs, maps, size_px)
+        self.layout, self.norm = nn.Conv2d(self.spotter.wide, 2, 1), nn.BatchNorm1d(sights, affine=False)
+        self.tokens, self.out = mlp(sights + state, 3 * width, token), nn.Linear(token, features)
         self.layers = nn.Sequential(*(_Attention(token) for _ in range(2)))
 
     def look(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        return self.look_at(_as_float(frames.flatten(0, 1).permute(0, 2, 3, 1, 4).flatten(3)).permute(0, 3, 1, 2))
+        return self._look(self.patches.of_frames(frames.flatten(0, 1)[:, None]))
 
-    def look_at(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        points, layout, logs = self.spotter(images.reshape(-1, self.channels, *images.shape[2:]))
-        by_view = (-1, self.views)
-        return torch.cat([points.flatten(1), layout], 1).unflatten(0, by_view), logs[:, :POINTS].unflatten(0, by_view)
+    def look_at_strips(self, views: Sequence[Tensor]) -> Tensor:
+        return self._look(self.patches.of_strips(torch.cat(list(views))))[0]
+
+    def _look(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        (logs, _, coarse), by_view = self.spotter(patches), (-1, self.views)
+        layout = nn.functional.avg_pool2d(self.layout(coarse).float(), int(coarse.shape[-1]) // _GRID).flatten(1)
+        sights = torch.cat([_described(self.spotter.peaks(logs)), layout], 1)
+        return sights.unflatten(0, by_view), logs[:, :MARKS].unflatten(0, by_view)
 
     def combine(self, sights: Tensor, state: Tensor) -> Tensor:
         sights = self.norm(sights.transpose(1, 2)).transpose(1, 2)
@@ -118,11 +94,6 @@ class _Attention(nn.Module):
         weights = (queries @ keys.transpose(-1, -2) / keys.shape[-1] ** 0.5).softmax(-1)
         tokens = tokens + self.out((weights @ values).transpose(1, 2).flatten(2))
         return tokens + self.feed(tokens)
-
-
-def _as_float(levels: Tensor) -> Tensor:
-    kind = levels.device.type
-    return levels.to(torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32)
 
 
 ENCODERS = {"fixed": FixedViews, "arbitrary": ArbitraryViews}

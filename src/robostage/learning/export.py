@@ -12,61 +12,55 @@ from torch import Tensor, nn
 from robostage import files
 from robostage.errors import RefusedError
 from robostage.learning.network import Network
+from robostage.learning.resizing import OPSET, resizing_graph
 from robostage.learning.samples import Batch
-from robostage.policy import shrinking
 from robostage.policy.card import METADATA_KEY, Card
 from robostage.policy.runtime import Policy
 
 MOST_DIFFERENCE = 1e-4
 
 
-class Deployed(nn.Module):
-    """For one observation, with each view's frames at any size."""
+class _Deployed(nn.Module):
+    """For one observation."""
 
-    def __init__(self, network: Network, card: Card) -> None:
+    def __init__(self, network: Network, steps: int) -> None:
         super().__init__()
-        self.network, self._size_px, self._history, self._steps = (
-            network,
-            card.size_px,
-            card.history,
-            card.sampling_steps,
-        )
+        self.network, self._steps = network, steps
 
-    def _shrunk(self, frames: Tensor) -> Tensor:
-        """A row for each column of pixels. ONNX Runtime is fast only at picking rows, and at transposing matrices."""
-        size_px, count = self._size_px, shrinking.SAMPLES
-        counting = torch.arange(count * size_px).reshape(size_px, count).T
-        rows, columns = (shrinking.sampled(counting, frames.shape[axis], size_px) for axis in (1, 2))
-        by_column = [frames.flatten(2).index_select(1, own).flatten(0, 1).T.reshape(-1, size_px) for own in rows]
-        channels = torch.arange(3 * self._history).reshape(3, -1).T.flatten()
-        picks = [(own[:, None] * len(channels) + channels).flatten() for own in columns]
-        first, *others = (each.index_select(0, own).float() for each in by_column for own in picks)
-        return (sum(others, first) * (1 / count**2) + 0.5).floor().reshape(size_px, -1)
-
-    def forward(self, joints: Tensor, noise: Tensor, *views: Tensor) -> Tensor:
-        shape = 1, 3 * self._history * len(views), self._size_px, self._size_px
-        images = torch.cat([self._shrunk(view) for view in views], 1).T.reshape(shape)
-        return self.network.act(self.network.encoder.look_at(images)[0], joints[None], noise[None], self._steps)[0]
+    def forward(self, joints: Tensor, noise: Tensor, *strips: Tensor) -> Tensor:
+        return self.network.act(self.network.encoder.look_at_strips(strips), joints[None], noise[None], self._steps)[0]
 
 
-def export(network: Network, card: Card, example: Batch, path: Path) -> float:
-    """Returns the largest difference of the file's actions from torch's, on the example's samples."""
-    network, names = network.cpu().eval(), [f"view{number}" for number in range(len(card.views))]
-    inputs = example.joints[0], torch.zeros(network.shape), *example.frames[0]
+def _model_of(network: Network, card: Card, joints: Tensor) -> onnx.ModelProto:
+    resizing, names = resizing_graph(card.size_px, card.history), [f"view{n}" for n in range(len(card.views))]
+    shape = [each.dim_value for each in resizing.output[0].type.tensor_type.shape.dim]
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            Deployed(network, card).eval(),
-            inputs,
+            _Deployed(network, card.sampling_steps).eval(),
+            (joints, torch.zeros(network.shape), *(torch.zeros(shape, dtype=torch.uint8) for _ in names)),
             written := io.BytesIO(),
-            input_names=["joints", "noise", *names],
+            input_names=["joints", "noise", *(f"{name}_strips" for name in names)],
             output_names=["actions"],
-            dynamic_axes={name: {1: f"{name}_height", 2: f"{name}_width"} for name in names},
-            opset_version=17,
+            opset_version=OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(written.getvalue())
     for node in model.graph.node:
         node.doc_string = ""  # it holds paths on the machine that trained it
+    for name in names:
+        own = onnx.compose.add_prefix_graph(resizing, f"{name}_")
+        for node in own.node:
+            node.input[:] = [name if each == own.input[0].name else each for each in node.input]
+        own.input[0].name = name
+        for dimension in own.input[0].type.tensor_type.shape.dim[1:3]:
+            dimension.dim_param = f"{name}_{dimension.dim_param}"
+        model.graph.CopyFrom(onnx.compose.merge_graphs(own, model.graph, [(f"{name}_strips",) * 2], name="policy"))
+    return model
+
+
+def export(network: Network, card: Card, example: Batch, path: Path) -> float:
+    """Returns the largest difference of the file's actions from torch's, on the example's samples."""
+    model = _model_of(network.cpu().eval(), card, example.joints[0])
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     files.partial_path(path).write_bytes(model.SerializeToString())
     policy = Policy(files.partial_path(path), "cpu")

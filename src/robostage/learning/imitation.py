@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from robostage.errors import RefusedError
-from robostage.learning.kinematics import ToolPosition
+from robostage.learning.kinematics import ToolPose
 from robostage.learning.network import Network, deltas
 from robostage.learning.samples import Batch
 from robostage.learning.settings import Settings
@@ -16,7 +16,6 @@ from robostage.rig.urdf import Robot
 
 _REPLAYED, _REMEMBERED = 12, 256  # in batches
 _SCALE_SAMPLES, _VALIDATION_SAMPLES = 4096, 256
-_GAIN = 0.15
 _NUDGE_RAD, _RETURN_STEPS = 0.025, 16
 _BLURRED_SHARE, _BLURRED_RAD = 0.3, 0.001
 _HEAT_WEIGHT, _HEAT_CELLS = 0.1, 0.6
@@ -31,7 +30,7 @@ def network_for(settings: Settings, syllabus: Syllabus) -> Network:
     if settings.aux == "on":
         if not first.robot_xml:
             raise RefusedError("the takes don't describe their robot, which the auxiliary target needs. Give --aux off")
-        tool = ToolPosition(Robot(ET.fromstring(first.robot_xml), "the takes' robot"), first.joint_names)
+        tool = ToolPose(Robot(ET.fromstring(first.robot_xml), "the takes' robot"), first.joint_names)
     usual = as_tensors(syllabus.training.batch([settings.seed], _SCALE_SAMPLES, with_frames=False))
     return Network(settings, len(syllabus.views), tool, usual)
 
@@ -56,8 +55,8 @@ class Imitation(nn.Module):
     def losses(self, numbers: Batch, step: int, mixed: Any) -> dict[str, Tensor]:
         batch = as_tensors(numbers, self.network.action.mean.device)
         with mixed:
-            sights, logs = self.network.encoder.look(_relit(batch.frames))
-        fresh = [sights, batch.joints, batch.actions, batch.points_m]
+            sights, logs = self.network.encoder.look(batch.frames)
+        fresh = [sights, batch.joints, batch.actions, batch.goals]
         self.memory = self.memory or [part.new_zeros(_REMEMBERED * len(part), *part.shape[1:]) for part in fresh]
         for kept, part in zip(self.memory, fresh, strict=True):
             kept.view(_REMEMBERED, *part.shape)[step % _REMEMBERED] = part.detach()
@@ -67,15 +66,15 @@ class Imitation(nn.Module):
         )
         picks = ((step + 1) * self._size - 1 - back) % len(self.memory[0])
         parts = [torch.cat([part, kept[picks]]) for part, kept in zip(fresh, self.memory, strict=True)]
-        return self._losses(*parts) | self._heat_loss(logs, batch.points_seen)
+        return self._losses(*parts) | self._heat_loss(logs, batch.marks)
 
-    def _losses(self, sights: Tensor, joints: Tensor, actions: Tensor, points_m: Tensor) -> dict[str, Tensor]:
+    def _losses(self, sights: Tensor, joints: Tensor, actions: Tensor, goals: Tensor) -> dict[str, Tensor]:
         network, losses = self.network, {}
         features = network.features(sights, joints)
         if network.tool:
-            wanted = network.centre(points_m[:, :2]).flatten(1)
+            wanted = network.scaled(goals[:, :2]).flatten(1)
             errors = nn.functional.smooth_l1_loss(features, wanted.nan_to_num(), reduction="none", beta=0.02)
-            losses["aux"] = 2 * (errors * wanted.isfinite()).mean()
+            losses["aux"] = 6 * (errors * wanted.isfinite()).mean()
             # A take with no grasp leaves these to be whatever helps the actions.
             features = torch.where(wanted.isfinite(), features.detach(), features)
         if self.training:
@@ -100,8 +99,7 @@ class Imitation(nn.Module):
             batch = as_tensors(samples.batch([self._seed, number], self._size), device)
             sights, logs = self.network.encoder.look(batch.frames)
             rounds.append(
-                self._losses(sights, batch.joints, batch.actions, batch.points_m)
-                | self._heat_loss(logs, batch.points_seen)
+                self._losses(sights, batch.joints, batch.actions, batch.goals) | self._heat_loss(logs, batch.marks)
             )
         return {name: sum(each[name].item() for each in rounds) / len(rounds) for name in rounds[0]}
 
@@ -110,23 +108,6 @@ class Imitation(nn.Module):
 
     def load_own_state(self, state: list[Tensor]) -> None:
         self.memory = [part.to(self.network.action.mean.device) for part in state]
-
-
-def _relit(frames: Tensor) -> Tensor:
-    """Each view gets another gain and white balance."""
-    kind, shape = frames.device.type, (*frames.shape[:2], 1, 1)
-    gain = (
-        _GAIN
-        * (torch.randn(*shape, 1, 1, device=frames.device) + 0.3 * torch.randn(*shape, 1, 3, device=frames.device))
-    ).exp()
-    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
-    rows = (
-        frames.flatten(-2)
-        .to(dtype)
-        .mul_(gain.expand(*shape, frames.shape[-2], 3).flatten(-2).to(dtype))
-        .clamp_(max=255)
-    )
-    return rows.view(frames.shape)
 
 
 def _nudged(joints: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,13 +12,11 @@ from robostage import files
 from robostage.errors import RefusedError
 from robostage.learning.export import export
 from robostage.learning.imitation import Imitation, as_tensors
-from robostage.learning.settings import Settings
+from robostage.learning.settings import SAMPLING_STEPS, Settings
 from robostage.learning.syllabus import gather
 from robostage.learning.trainer import Trainer, has_bfloat16, team_on
 from robostage.policy.card import Card
 from robostage.takes.catalogue import Selection
-
-SAMPLING_STEPS = 2
 
 
 @dataclasses.dataclass(frozen=True)

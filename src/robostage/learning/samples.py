@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from robostage.geometry.arrays import Ints
-from robostage.learning.lessons import POINTS, Lesson
+from robostage.learning.goals import MARKS
+from robostage.learning.lessons import Lesson
 
 _PAUSE_ROWS, _PAUSE_RAD, _PAUSE_M = 5, 0.01, 0.002
 _PAUSE_SHARE = 0.2  # of its usual pace, so that a slow, careful demonstration is no pause
@@ -24,9 +25,9 @@ class Batch(NamedTuple):
     """By sample, history and joint."""
     actions: Any
     """By sample, step and joint: commanded positions."""
-    points_m: Any
-    points_seen: Any
-    """By sample, view and point."""
+    goals: Any
+    marks: Any
+    """By sample, view and mark: its place in the picture."""
 
 
 @functools.lru_cache(maxsize=_OPEN_FILES)
@@ -55,16 +56,24 @@ def usable_rows(lesson: Lesson, cameras: Sequence[str], least: int, history: int
     return np.flatnonzero(rows & (np.sum(pictures, axis=0) >= least))
 
 
+class Chapter(NamedTuple):
+    """What is used of one take."""
+
+    lesson: Lesson
+    cameras: Sequence[str]
+    rows: Ints
+
+
 class Samples:
     def __init__(
         self,
-        lessons: Sequence[tuple[Lesson, Sequence[str], Ints]],
+        lessons: Sequence[Chapter],
         views: int,
         history: int,
         chunk: int,
         shuffled: bool,
     ) -> None:
-        """Each lesson comes with its cameras and its usable rows. If `shuffled`, a sample has any `views` of those."""
+        """If `shuffled`, a sample has any `views` of its take's cameras."""
         self.lessons, self._views, self._shuffled = lessons, views, shuffled
         self._back, self._ahead = np.arange(1 - history, 1), np.arange(chunk)
         self._ends = np.cumsum([len(rows) for _, _, rows in lessons])
@@ -78,7 +87,7 @@ class Samples:
     def batch(self, seed: Sequence[int], size: int, with_frames: bool = True) -> Batch:
         random, size_px = np.random.default_rng(seed), self.lessons[0][0].source.size_px
         frames = np.empty((size * with_frames, self._views, len(self._back), size_px, size_px, 3), np.uint8)
-        seen, rest = np.empty((size, self._views, POINTS, 2), np.float32), []
+        seen, rest = np.empty((size, self._views, MARKS, 2), np.float32), []
         picks = random.integers(len(self), size=size)
         numbers = np.searchsorted(self._ends, picks, "right")
         for sample, (pick, number) in enumerate(zip(picks.tolist(), numbers.tolist(), strict=True)):
@@ -89,12 +98,12 @@ class Samples:
                 sound = [camera for camera in cameras if lesson.has_picture[camera][past].all()]
                 cameras = [sound[index] for index in random.permutation(len(sound))[: self._views]]
             for view, camera in enumerate(cameras):
-                seen[sample, view] = lesson.points_seen[camera][row]
+                seen[sample, view] = lesson.marks[camera][row]
                 if with_frames:
                     mapped = _mapped(self._paths[number][camera], size_px, lesson.digest)
                     mapped.take(past, 0, frames[sample, view], "clip")
             rest.append(
-                (lesson.position[past], lesson.action.take(row + self._ahead, 0, mode="clip"), lesson.points_m[row])
+                (lesson.position[past], lesson.action.take(row + self._ahead, 0, mode="clip"), lesson.goals[row])
             )
-        joints, actions, points_m = map(np.stack, zip(*rest, strict=True))
-        return Batch(frames, joints, actions, points_m, seen)
+        joints, actions, goals = map(np.stack, zip(*rest, strict=True))
+        return Batch(frames, joints, actions, goals, seen)

@@ -7,6 +7,7 @@ from typing import Literal
 from robostage.errors import RefusedError
 from robostage.policy.card import Encoder, Head
 
+SAMPLING_STEPS = 2
 Preset = Literal["cpu", "gpu", "tiny"]
 PRESETS: dict[Preset, dict[str, int]] = {
     "cpu": {"steps": 4000, "batch": 32, "width": 48},

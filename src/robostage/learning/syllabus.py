@@ -11,11 +11,10 @@ import xxhash
 
 from robostage.dataset.processing import process
 from robostage.errors import RefusedError
-from robostage.geometry.arrays import Ints
 from robostage.jobs import workers
 from robostage.learning import lessons
 from robostage.learning.lessons import Lesson, Source
-from robostage.learning.samples import Samples, usable_rows
+from robostage.learning.samples import Chapter, Samples, usable_rows
 from robostage.learning.settings import Settings
 from robostage.policy.card import View, movement
 from robostage.takes.catalogue import Selection, Summary, chosen_takes, folded
@@ -45,53 +44,56 @@ def _say(text: str) -> None:
 
 
 def gather(folders: Sequence[Path], selection: Selection, settings: Settings, cache: Path | None) -> Syllabus:
+    chosen, passed, problems = _chosen(folders, selection)
+    newest, is_fixed = Take(Path(chosen[-1]["path"])).record(), settings.encoder == "fixed"
+    live = newest.live_cameras
+    wanted = tuple(dict.fromkeys(settings.views)) or (tuple(live[:_VIEWS]) if is_fixed else None)
+    count = len(wanted or ()) if is_fixed else settings.view_count or min(len(wanted or live) or _VIEWS, _VIEWS)
+    if not count:
+        raise RefusedError(f"{newest.id} has no live camera. Name the cameras with --views")
+    sources = {Source(Path(each["path"]), cache, settings.rate_hz, settings.size, wanted): each for each in chosen}
+    kept, tasks = list[Chapter](), set()
+    for source, lesson in _lessons(list(sources), passed).items():
+        try:
+            kept.append(_chapter(lesson, sources[source], newest.joint_names, count, settings))
+            tasks.add(sources[source]["task"])
+        except RefusedError as error:
+            passed[str(source.take)] = str(error)
+    if not kept:
+        raise RefusedError("; ".join(["no take can be learned from", *_counted(passed)]))
+    for line in [*problems, *_counted(passed)]:
+        _say(f"Left out: {line}")
+    return _divided(kept, settings, live, count, sorted(tasks))
+
+
+def _chosen(folders: Sequence[Path], selection: Selection) -> tuple[list[Summary], dict[str, str], list[str]]:
+    """Also why each other take is passed over, by its path, and what could not be read."""
+    # Verdicts decide which takes count. One that can't be made is named later, when its frames are wanted.
     listed, _ = chosen_takes(folders, Selection())
-    # Verdicts decide which takes count. One that can't be made is named below, when its frames are wanted.
     list(
         workers.each(
-            process,
-            [Take(Path(each["path"])) for each in listed if not each["verdict"] and each["status"] != "recording"],
+            process, [Take(Path(t["path"])) for t in listed if not t["verdict"] and t["status"] != "recording"]
         )
     )
     summaries, problems = chosen_takes(folders, selection)
     passed = {each["path"]: why for each in summaries if (why := _passes_over(selection, each))}
     if not (chosen := [each for each in summaries if each["path"] not in passed]):
-        raise RefusedError(
-            "; ".join(
-                [f"no take in {', '.join(map(str, folders))} can be learned from", *problems[:3], *_counted(passed)]
-            )
-        )
-    records = [Take(Path(each["path"])).record() for each in chosen]
-    live, is_fixed = records[-1].live_cameras, settings.encoder == "fixed"
-    wanted = tuple(dict.fromkeys(settings.views)) or (tuple(live[:_VIEWS]) if is_fixed else None)
-    count = len(wanted or ()) if is_fixed else settings.view_count or min(len(wanted or live) or _VIEWS, _VIEWS)
-    if not count:
-        raise RefusedError(f"{chosen[-1]['id']} has no live camera. Name the cameras with --views")
-    sources = [Source(Path(each["path"]), cache, settings.rate_hz, settings.size, wanted) for each in chosen]
-    found, kept = _lessons(sources, passed), list[tuple[Lesson, Sequence[str], Ints]]()
-    for summary, source, record in zip(chosen, sources, records, strict=True):
-        if (lesson := found.get(source)) is None:
-            continue
-        cameras = [name for name in wanted or lesson.views if name in lesson.views]
-        # Where the operator had to step in, what the policy did before is no example.
-        is_unaided = folded(summary["label"]) == "success" and all(
-            each["kind"] != "takeover" for each in summary["findings"]
-        )
-        if lesson.joint_names != records[-1].joint_names:
-            passed[summary["path"]] = "its arm has other joints than the newest take's"
-        elif len(cameras) < count:
-            has = ", ".join([*record.live_cameras, *record.dslrs][:12])
-            passed[summary["path"]] = f"it lacks {count - len(cameras)} of the {count} views (its cameras are {has})"
-        elif len(rows := usable_rows(lesson, cameras, count, settings.history, settings.chunk, is_unaided)):
-            kept.append((lesson, cameras, rows))
-        else:
-            passed[summary["path"]] = "it has no rows that are sound, and a demonstrator's or a success's"
-    if not kept:
-        raise RefusedError("; ".join(["no take can be learned from", *_counted(passed)]))
-    for line in [*problems, *_counted(passed)]:
-        _say(f"Left out: {line}")
-    paths = {str(lesson.source.take) for lesson, _, _ in kept}
-    return _divided(kept, settings, live, count, sorted({each["task"] for each in chosen if each["path"] in paths}))
+        nothing = f"no take in {', '.join(map(str, folders))} can be learned from"
+        raise RefusedError("; ".join([nothing, *problems[:3], *_counted(passed)]))
+    return chosen, passed, problems
+
+
+def _chapter(lesson: Lesson, take: Summary, joint_names: list[str], count: int, settings: Settings) -> Chapter:
+    if lesson.joint_names != joint_names:
+        raise RefusedError("its arm has other joints than the newest take's")
+    if len(cameras := [name for name in lesson.source.cameras or lesson.views if name in lesson.views]) < count:
+        has = ", ".join(lesson.cameras[:12])
+        raise RefusedError(f"it lacks {count - len(cameras)} of the {count} views (its cameras are {has})")
+    # Where the operator had to step in, what the policy did before is no example.
+    is_unaided = folded(take["label"]) == "success" and all(each["kind"] != "takeover" for each in take["findings"])
+    if not len(rows := usable_rows(lesson, cameras, count, settings.history, settings.chunk, is_unaided)):
+        raise RefusedError("it has no rows that are sound, and a demonstrator's or a success's")
+    return Chapter(lesson, cameras, rows)
 
 
 def _passes_over(selection: Selection, take: Summary) -> str:
@@ -104,7 +106,7 @@ def _counted(passed: dict[str, str]) -> list[str]:
     return [f"{count} take(s): {why}" for why, count in Counter(passed.values()).most_common(5)]
 
 
-def _lessons(sources: list[Source], passed: dict[str, str]) -> dict[Source, Lesson | None]:
+def _lessons(sources: list[Source], passed: dict[str, str]) -> dict[Source, Lesson]:
     found = {source: lessons.cached(source) for source in sources}
     stale = [source for source, lesson in found.items() if lesson is None]
     for done, (source, result) in enumerate(workers.each(lessons.prepare, stale), 1):
@@ -117,12 +119,10 @@ def _lessons(sources: list[Source], passed: dict[str, str]) -> dict[Source, Less
             passed[str(source.take)] = str(result or "it changed while it was read").replace(str(source.take), "it")
         if done % 10 == 0 or done == len(stale):
             _say(f"Cached the frames of {done} of {len(stale)} takes")
-    return found
+    return {source: lesson for source, lesson in found.items() if lesson}
 
 
-def _divided(
-    kept: list[tuple[Lesson, Sequence[str], Ints]], settings: Settings, live: list[str], count: int, tasks: list[str]
-) -> Syllabus:
+def _divided(kept: list[Chapter], settings: Settings, live: list[str], count: int, tasks: list[str]) -> Syllabus:
     """By take, since rows of one take are near copies."""
     ranked = sorted(kept, key=lambda each: zlib.crc32(f"{settings.seed}/{each[0].source.take.name[:6]}".encode()))
     held_out = min(round(settings.validation * len(kept) + 0.3 * (settings.validation > 0)), len(kept) - 1)

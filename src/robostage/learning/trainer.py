@@ -18,6 +18,7 @@ from torch import distributed
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.jobs import threads
 from robostage.learning.curves import Point, write_curves
 
 _WARMING_SHARE, _CLIPPED_NORM, _WEIGHT_DECAY = 0.04, 2.0, 0.01
@@ -54,6 +55,7 @@ def team_on(device: str) -> Iterator[Team]:
         int(os.environ.get(name, default)) for name, default in (("RANK", 0), ("WORLD_SIZE", 1), ("LOCAL_RANK", 0))
     )
     place = torch.device("cuda", local) if device != "cpu" and torch.cuda.is_available() else torch.device("cpu")
+    torch.set_num_threads(min(torch.get_num_threads(), threads.cores()))
     with contextlib.ExitStack() as stack:
         if place.type == "cuda":
             torch.cuda.set_device(place)
@@ -104,7 +106,10 @@ class Trainer:
                 f"{path} is of an unfinished run with other {', '.join(changed)}. Put that back, or give --restart"
             )
         if not changed:
-            self._subject.load_state_dict(saved["subject"])
+            try:
+                self._subject.load_state_dict(saved["subject"])
+            except RuntimeError as error:
+                raise RefusedError(f"{path} is of another version's network. Give --restart to train afresh") from error
             self._subject.load_own_state(saved["own"][self._team.rank])
             self._optimiser.load_state_dict(saved["optimiser"])
             self.step, self.spent_s, self._curve, self._recent = (

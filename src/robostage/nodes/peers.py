@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rcl_interfaces.srv import SetParametersAtomically
@@ -10,6 +10,8 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from robostage.errors import RefusedError
+from robostage.geometry.arrays import Floats
+from robostage.messages import motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level, health_of
 from robostage.messages.topics import Topic
@@ -34,6 +36,22 @@ class Status:
     @property
     def age_s(self) -> float:
         return time.monotonic() - self._heard_s
+
+
+class Commanded:
+    """The safety filter's newest command. It is decoded only when it is asked for, which is far more seldom."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._data, topic = b"", topics.ARM_COMMAND
+        self.subscription = wire.subscribe_bytes(topic.name, topic.type_name, self._receive, topics.NEWEST)
+
+    def _receive(self, data: bytes) -> None:
+        self._data = data
+
+    def target(self, order: Sequence[str]) -> Floats | None:
+        return (
+            motion.target_of(msg.deserialise(self._data, topics.ARM_COMMAND.type_name), order) if self._data else None
+        )
 
 
 class Request:

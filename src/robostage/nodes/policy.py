@@ -2,8 +2,6 @@
 
 import functools
 import time
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, cast
 
 from rcl_interfaces.msg import SetParametersResult
@@ -15,11 +13,11 @@ from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
-from robostage.nodes.peers import Status
+from robostage.nodes.peers import Commanded, Status
 from robostage.policy.card import cameras_for
-from robostage.policy.observations import Observation
-from robostage.policy.pilot import EXECUTED_STEPS, Pilot
-from robostage.policy.runtime import Device, Policy, rehearse
+from robostage.policy.driver import Driver
+from robostage.policy.pilot import EXECUTED_STEPS
+from robostage.policy.runtime import Device, Policy
 
 
 class PolicyNode(RigNode):
@@ -43,17 +41,14 @@ class PolicyNode(RigNode):
         self._delay_s = self.parameter("delay_s", 0.0, "Added to each inference, to try a policy against latency")
         if self._device not in ("auto", "cpu", "cuda") or self._executed < 1 or not 0 <= self._delay_s <= 10:
             raise RefusedError("device is auto, cpu or cuda, executed_steps 1 or more, and delay_s from 0 to 10")
-        self._worker = ThreadPoolExecutor(1, initializer=priority.run_thread_normally)
-        self._coming = deque[Future[tuple[float, float, Floats]]]()
         self._subscriptions: list[Any] = []
         self._is_running = self._was_wishing = False
-        self._rollouts, self._inference_ms, self._ended_because, self._take_state = 0, 0.0, "", ""
-        self._command, self._timer, self._take_id = b"", None, ""
+        self._rollouts, self._ended_because, self._take_state, self._take_id = 0, "", "", ""
+        self._command, self._timer = Commanded(self), None
         self._wish = self.publisher(topics.WISHES["policy"])
         self._load(file)
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS, self._on_take)
         self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
-        self.subscribe_bytes(topics.ARM_COMMAND.name, topics.ARM_COMMAND.type_name, self._on_command, topics.NEWEST)
         self.ros.add_on_set_parameters_callback(self._on_parameters)
         self.serve("/policy/start", self._start)
         self.serve("/policy/stop", lambda: self._stop(""))
@@ -64,8 +59,7 @@ class PolicyNode(RigNode):
             cameras = cameras_for(policy.card, self.lab, self.lab.rig.live_cameras)
         except RefusedError as error:
             raise RefusedError(f"{policy.path} doesn't fit the rig {self.rig_name}: {error}") from error
-        rehearse(policy, [camera.size_px for camera in cameras])
-        self._policy, self._pilot = policy, Pilot(policy.card, [camera.name for camera in cameras], self._executed)
+        self._driver, self._names = Driver(policy, cameras, self._executed, self._delay_s), policy.card.joint_names
         while self._subscriptions:
             self.ros.destroy_subscription(self._subscriptions.pop())
         for view, camera in enumerate(cameras):
@@ -89,16 +83,13 @@ class PolicyNode(RigNode):
         return SetParametersResult(successful=True)
 
     def _on_image(self, view: int, size_px: tuple[int, int], image: msg.Image | msg.CompressedImage) -> None:
-        self._pilot.observations.add_frame(
+        self._driver.pilot.observations.add_frame(
             view, msg.to_ns(image.header.stamp) / 1e9, functools.partial(_pixels, image, size_px)
         )
 
     def _on_joints(self, state: msg.JointState) -> None:
-        if (positions := motion.in_order(state.name, state.position, self._policy.card.joint_names)) is not None:
-            self._pilot.observations.add_joints(msg.to_ns(state.header.stamp) / 1e9, positions)
-
-    def _on_command(self, data: bytes) -> None:
-        self._command = data
+        if (positions := motion.in_order(state.name, state.position, self._names)) is not None:
+            self._driver.pilot.observations.add_joints(msg.to_ns(state.header.stamp) / 1e9, positions)
 
     def _on_take(self) -> None:
         """A take that is found open, as after a restart of this node or the director, starts nothing."""
@@ -119,67 +110,55 @@ class PolicyNode(RigNode):
         if "policy" in self._safety["overridden"]:
             raise RefusedError("the operator has overridden the policy. Resume first")
         self._is_running, self._ended_because, self._rollouts = True, "", self._rollouts + 1
-        self._policy.reseed(self._rollouts)
-        self._pilot.forget(time.time())
+        self._driver.begin(time.time(), self._rollouts)
         return "running"
 
     def _stop(self, why: str) -> str:
         self._is_running, self._ended_because = False, why
-        self._coming.clear()
         self._send(None)
         return "stopped"
 
-    def _infer(self, policy: Policy, seen: Observation) -> tuple[float, float, Floats]:
-        started_s, targets = time.monotonic(), policy.targets(seen.pixels(), seen.joints)
-        self._inference_ms = 1000 * (time.monotonic() - started_s)
-        return time.monotonic() + self._delay_s, seen.time_s, targets
-
     def _tick(self) -> None:
-        if not self._is_running or not self._command:
+        if not self._is_running or (commanded := self._command.target(self._names)) is None:
             return
-        now_s, pilot, names = time.time(), self._pilot, self._policy.card.joint_names
-        if self._safety["state"] == "stopped":
+        now_s, safety = time.time(), self._safety
+        if safety["state"] == "stopped":
             self._stop("the arm was stopped")
             return
         if (
-            "policy" in self._safety["overridden"]
-            or self._safety["source"] not in ("", "policy")
-            or "must first" in self._safety["holding_because"]
+            "policy" in safety["overridden"]
+            or safety["source"] not in ("", "policy")
+            or "must first" in safety["holding_because"]
         ):
-            pilot.forget(now_s)  # so that it carries on from wherever the arm is left
+            self._driver.pilot.forget(now_s)  # so that it carries on from wherever the arm is left
         try:
-            while self._coming and self._coming[0].done() and self._coming[0].result()[0] <= time.monotonic():
-                commanded = motion.target_of(msg.deserialise(self._command, topics.ARM_COMMAND.type_name), names)
-                _, observed_s, targets = self._coming.popleft().result()
-                if commanded is not None:
-                    pilot.on_chunk(now_s, observed_s, targets, commanded)
+            self._send(self._driver.wish(now_s, commanded), now_s)
         except RefusedError as error:
             self._stop(str(error))
-            return
-        if all(each.done() for each in self._coming) and (seen := pilot.due(now_s)):
-            self._coming.append(self._worker.submit(self._infer, self._policy, seen))
-        self._send(pilot.wish(now_s), now_s)
 
     def _send(self, wish: tuple[Floats, Floats] | None, now_s: float = 0.0) -> None:
         if wish is not None:
-            self._wish.send(motion.joint_path(round(now_s * 1e9), self._policy.card.joint_names, *wish))
+            self._wish.send(motion.joint_path(round(now_s * 1e9), self._names, *wish))
         elif self._was_wishing:
             self._wish.send(motion.release(time.time_ns()))
         self._was_wishing = wish is not None
 
     def health(self) -> Health:
         """It never names the file, so that a trial can be blind."""
-        device, problem = self._policy.device, self._pilot.observations.problem(time.time())
+        device, problem = self._driver.policy.device, self._driver.pilot.observations.problem(time.time())
         values = {
             "running": str(self._is_running).lower(),
             "device": device,
             "rollouts": str(self._rollouts),
             "waiting": problem,
         }
-        values |= {"inference_ms": f"{self._inference_ms:.0f}", "dropped_chunks": str(self._pilot.dropped_chunks)}
+        values |= {
+            "inference_ms": f"{self._driver.inference_ms:.0f}",
+            "dropped_chunks": str(self._driver.pilot.dropped_chunks),
+        }
         if self._is_running and "policy" in self._safety["overridden"]:
             return Health("overridden, until a resume", Level.WARN, values)
-        if why := problem or (self._pilot.holding_because if self._is_running else ""):
+        if why := problem or (self._driver.pilot.holding_because if self._is_running else ""):
             return Health(f"holding: {why}", Level.WARN, values)
         if self._ended_because:
             return Health(f"stopped: {self._ended_because}", Level.WARN, values)

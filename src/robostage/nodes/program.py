@@ -8,9 +8,8 @@ from robostage.control.planner import Move, Planner
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.messages import motion, topics
-from robostage.messages import types as msg
 from robostage.messages.health import NEEDS_BUTTON
-from robostage.nodes.peers import Status
+from robostage.nodes.peers import Commanded, Status
 from robostage.nodes.wire import Wire
 from robostage.rig.loader import Lab
 
@@ -25,26 +24,20 @@ class Program:
         self._planner.check_home()
         self._outlet = wire.publisher(topics.WISHES["program"])
         self.safety = Status(wire, topics.SAFETY_STATUS)
-        self._command: bytes | None = None
+        self._command = Commanded(wire)
         self._move: Move | None = None
         self._progress: tuple[Floats, float] = np.zeros(len(self._names)), 0.0
         self._free_s = 0.0
-        command = topics.ARM_COMMAND
-        wire.subscribe_bytes(command.name, command.type_name, self._on_command, topics.NEWEST)
-
-    def _on_command(self, data: bytes) -> None:
-        self._command = data  # read only when it is needed, which is seldom
 
     @property
     def commanded(self) -> Floats:
-        message = self._command and msg.deserialise(self._command, topics.ARM_COMMAND.type_name)
-        if not message or (target := motion.target_of(message, self._names)) is None:
+        if (target := self._command.target(self._names)) is None:
             raise RefusedError("no safety filter is commanding this rig's arm")
         return target
 
     def objection(self) -> str:
         """Why no program can move the arm now."""
-        if self._command is None or self.safety.age_s > 3 or not self._outlet.listeners:
+        if self._command.target(self._names) is None or self.safety.age_s > 3 or not self._outlet.listeners:
             return "no safety filter is commanding an arm"
         if self.safety["state"] == "stopped":
             return f"the arm is {self.safety.health.message}"

@@ -64,10 +64,3 @@ class Policy:
     def targets(self, frames: Sequence[Sequence[Pixels]], joints: Floats) -> Floats:
         """The same as positions to command."""
         return np.asarray(self.actions(frames, joints) + np.append(joints[-1, :-1], 0))
-
-
-def rehearse(policy: Policy, sizes_px: Sequence[tuple[int, int]]) -> None:
-    """A first run at a size is several times slower, so it shouldn't be one that the arm waits for."""
-    card = policy.card
-    frames = [[np.zeros((height, width, 3), np.uint8)] * card.history for width, height in sizes_px]
-    policy.actions(frames, np.zeros((card.history, len(card.joint_names))))

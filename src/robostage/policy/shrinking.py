@@ -1,26 +1,24 @@
 """How an image of any size becomes a network's square: each pixel is the mean of four evenly spread samples.
 
-Its cost is the same for any image. The cache of frames does it here, and a policy's file by the same formula.
+Its cost is the same for any image. Rows are averaged in pairs and then columns, in bytes, with halves rounded to even.
+The cache of frames does that here, and a policy's file in `learning.resizing`.
 """
 
-from typing import Any, cast
+from typing import cast
 
 import cv2
 import numpy as np
 
-from robostage.geometry.arrays import Pixels
-
-SAMPLES = 2
-"""Along each side of a pixel."""
+from robostage.geometry.arrays import Ints, Pixels
 
 
-def sampled(counting: Any, side_px: Any, size_px: int) -> Any:
-    """The rows or columns that are read. `counting` runs from 0 to below SAMPLES * size_px, in numpy or torch."""
-    return (2 * counting + 1) * side_px // (2 * SAMPLES * size_px)
+def sample_places(size_px: int) -> Ints:
+    """Of each pixel's first sample along a side, and of its second, in quarters of a pixel."""
+    return np.arange(1, 4 * size_px, 2).reshape(size_px, 2).T
 
 
 def shrink(rgb: Pixels, size_px: int) -> Pixels:
-    rows, columns = (sampled(np.arange(SAMPLES * size_px), side_px, size_px) for side_px in rgb.shape[:2])
-    return cast(
-        Pixels, cv2.resize(rgb.take(rows, 0).take(columns, 1), (size_px, size_px), interpolation=cv2.INTER_AREA)
-    )
+    for _ in "rows", "columns":
+        first, second = rgb.take(sample_places(size_px) * len(rgb) // (4 * size_px), 0)
+        rgb = cast(Pixels, cv2.transpose(cv2.addWeighted(first, 0.5, second, 0.5, 0)))
+    return rgb

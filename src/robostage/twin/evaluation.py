@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from robostage.errors import RefusedError
@@ -41,15 +41,19 @@ def task_for(card: Card) -> TaskName:
     return names[0]
 
 
-def run_all(wanted: Sequence[Trial], workers: int | None = None, cluster: str | None = None) -> list[Outcome]:
-    """In their order. Shows its progress."""
-    outcomes: dict[Trial, Outcome] = {}
-    for trial, outcome in pool.each(trials.run, wanted, workers, cluster):
+def as_they_end(
+    wanted: Sequence[Trial], workers: int | None = None, cluster: str | None = None
+) -> Iterator[tuple[Trial, Outcome]]:
+    """Shows its progress."""
+    for done, (trial, outcome) in enumerate(pool.each(trials.run, wanted, workers, cluster), 1):
         if isinstance(outcome, RefusedError):
             raise outcome
-        outcomes[trial] = outcome
-        print(
-            f"{len(outcomes)}/{len(wanted)} start {trial.seed}: {outcome.stage}, after {outcome.duration_s:.1f} s",
-            file=sys.stderr,
-        )
+        how = f"{outcome.stage}, after {outcome.duration_s:.1f} s"
+        print(f"{done}/{len(wanted)} start {trial.seed}: {how}", file=sys.stderr)
+        yield trial, outcome
+
+
+def run_all(wanted: Sequence[Trial], workers: int | None = None, cluster: str | None = None) -> list[Outcome]:
+    """In their order."""
+    outcomes = dict(as_they_end(wanted, workers, cluster))
     return [outcomes[trial] for trial in wanted]

@@ -44,13 +44,3 @@ class Rehearsal:
             self.step()
             self.step()
             teleop.on_command(self.now_s, self.world.target)
-
-
-def rehearse(lab: Lab, world: World, seed: int | None = None) -> Iterator[float]:
-    """Yields the time at each sample, until the hand has demonstrated the task."""
-    rehearsal, hand = Rehearsal(lab, world), ScriptedHand(world.truth, seed)
-    hand.demonstrate(world.task.script)
-    for _ in rehearsal.work(hand):
-        yield rehearsal.now_s
-        if not hand.busy:
-            return

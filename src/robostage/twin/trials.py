@@ -3,7 +3,6 @@
 import functools
 import math
 from collections import deque
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from robostage.media import contact_sheet, video
 from robostage.messages import images
 from robostage.messages import types as msg
 from robostage.policy.card import cameras_for
+from robostage.policy.observations import Observations
 from robostage.policy.pilot import Pilot
 from robostage.policy.runtime import Policy
 from robostage.rig.cameras import Camera
@@ -65,63 +65,72 @@ def _studio(rig: str, task: str, policy: str, _: tuple[int, int]) -> tuple[Lab, 
     return lab, loaded, cameras, Renderer(lab, cameras)
 
 
+class _Eyes:
+    """The policy's cameras. Each frame comes as late as that camera's do, and is drawn only if it is looked at."""
+
+    def __init__(self, cameras: list[Camera], renderer: Renderer, seed: int, random: np.random.Generator) -> None:
+        self._cameras, self.history = cameras, History()
+        self._sensors = [Sensor(renderer, c, exposure_s=c.exposure_s or EXPOSURE_S, seed=seed) for c in cameras]
+        self._next_s = [random.uniform(0, 1 / camera.rate_hz) for camera in cameras]
+        self._late_s = [latency_s(camera) if camera.live else 0.0 for camera in cameras]
+
+    def deliver(self, now_s: float, observations: Observations) -> None:
+        for view, (exposed_s, late_s) in enumerate(zip(self._next_s, self._late_s, strict=True)):
+            if exposed_s + max(late_s, 2 / RATE_HZ) <= now_s:
+                observations.add_frame(view, exposed_s + late_s, functools.partial(self._as_sent, view, exposed_s))
+                self._next_s[view] += 1 / self._cameras[view].rate_hz
+
+    def _as_sent(self, view: int, time_s: float) -> Pixels:
+        return images.rgb_of(images.jpeg_image(msg.header(0), self._sensors[view].expose(self.history, time_s)))
+
+    def _sheet(self, time_s: float) -> Pixels:
+        pairs = zip(self._cameras, self._sensors, strict=True)
+        return contact_sheet.sheet_of({camera.name: sensor.expose(self.history, time_s) for camera, sensor in pairs})
+
+    def write_video(self, path: Path) -> None:
+        sheets = (self._sheet(frame / _VIDEO_HZ) for frame in range(math.ceil(self.history.times_s[-1] * _VIDEO_HZ)))
+        height, width, _ = self._sheet(0.0).shape
+        video.write_h264(path, sheets, (width, height), Fraction(_VIDEO_HZ))
+
+
 def run(trial: Trial) -> Outcome:
-    stat = Path(trial.policy).stat()
+    stat, random = Path(trial.policy).stat(), np.random.default_rng([trial.seed, 3])
     lab, policy, cameras, renderer = _studio(trial.rig, trial.task, trial.policy, (stat.st_mtime_ns, stat.st_size))
-    world, card, random = World(lab, FIRST_START + trial.seed), policy.card, np.random.default_rng([trial.seed, 3])
-    mounts = novel_views.mounts(cameras, card.trained_views, trial.novel_views, random)
+    mounts = novel_views.mounts(cameras, policy.card.trained_views, trial.novel_views, random)
     for camera, mount in zip(cameras, mounts, strict=True):
         renderer.remount(camera, mount)
-    sensors = [
-        Sensor(renderer, c, exposure_s=c.exposure_s or EXPOSURE_S, seed=FIRST_START + trial.seed) for c in cameras
-    ]
-    rehearsal, score, history = Rehearsal(lab, world), Score(world.task), History()
-    pilot = Pilot(card, [camera.name for camera in cameras])
-    order = [lab.robot.joint_names.index(name) for name in card.joint_names]
-    next_frames_s, coming = [random.uniform(0, 1 / c.rate_hz) for c in cameras], deque[tuple[float, float, Floats]]()
-    late_s = [latency_s(c) if c.live else 0.0 for c in cameras]
-    commands, ticks, held_s = [], 0, 0.0
+    eyes, pilot = (
+        _Eyes(cameras, renderer, FIRST_START + trial.seed, random),
+        Pilot(policy.card, [c.name for c in cameras]),
+    )
     policy.reseed(trial.seed)
+    outcome = _roll_out(lab, World(lab, FIRST_START + trial.seed), policy, pilot, eyes, _INFERENCE_S + trial.delay_s)
+    if trial.video:
+        eyes.write_video(trial.video)
+    return outcome
+
+
+def _roll_out(lab: Lab, world: World, policy: Policy, pilot: Pilot, eyes: _Eyes, inference_s: float) -> Outcome:
+    rehearsal, score, card = Rehearsal(lab, world), Score(world.task), policy.card
+    order = [lab.robot.joint_names.index(name) for name in card.joint_names]
+    coming, commands, ticks, held_s = deque[tuple[float, float, Floats]](), [], 0, 0.0
     while (now_s := rehearsal.now_s) < world.task.longest_s and score.stage != "place":
         if rehearsal.steps % 2 == 0:
-            history.add(now_s, world.state())
+            eyes.history.add(now_s, world.state())
             commands.append(world.target)
             pilot.observations.add_joints(now_s, rehearsal.measured.position[order])
-        for view, camera in enumerate(cameras):
-            if next_frames_s[view] + max(late_s[view], 2 / RATE_HZ) <= now_s:
-                frame = functools.partial(_as_sent, sensors[view], history, next_frames_s[view])
-                pilot.observations.add_frame(view, next_frames_s[view] + late_s[view], frame)
-                next_frames_s[view] += 1 / camera.rate_hz
+        eyes.deliver(now_s, pilot.observations)
         while coming and coming[0][0] <= now_s:
             pilot.on_chunk(now_s, *coming.popleft()[1:], world.target[order])
         if now_s >= ticks / card.rate_hz:
             ticks += 1
             score.update(now_s, world.truth)
             if seen := pilot.due(now_s):
-                coming.append(
-                    (now_s + _INFERENCE_S + trial.delay_s, seen.time_s, policy.targets(seen.pixels(), seen.joints))
-                )
+                coming.append((now_s + inference_s, seen.time_s, policy.targets(seen.pixels(), seen.joints)))
             ahead_s, points = pilot.wish(now_s) or ([], [])
             held_s += (not len(points)) / card.rate_hz
             rehearsal.safety.on_wish(now_s, "policy", Wish(0.0, card.joint_names, list(ahead_s), list(points)))
         rehearsal.step()
-    if trial.video:
-        _write_video(trial.video, cameras, sensors, history)
     stride = round(RATE_HZ / 20)
     peak = np.abs(np.diff(np.array(commands)[::stride, :-1], 2, axis=0)).max() / (2 * stride / RATE_HZ) ** 2
     return Outcome(score.stage, now_s, held_s, float(peak))
-
-
-def _as_sent(sensor: Sensor, history: History, time_s: float) -> Pixels:
-    return images.rgb_of(images.jpeg_image(msg.header(0), sensor.expose(history, time_s)))
-
-
-def _write_video(path: Path, cameras: list[Camera], sensors: list[Sensor], history: History) -> None:
-    def sheets() -> Iterator[Pixels]:
-        for frame in range(math.ceil(history.times_s[-1] * _VIDEO_HZ)):
-            yield contact_sheet.sheet_of(
-                {c.name: s.expose(history, frame / _VIDEO_HZ) for c, s in zip(cameras, sensors, strict=True)}
-            )
-
-    height, width, _ = next(sheets()).shape
-    video.write_h264(path, sheets(), (width, height), Fraction(_VIDEO_HZ))

@@ -1,0 +1,67 @@
+"""`policy.shrinking` as an ONNX graph, which leaves its pixels as `Patches.of_strips` reads them.
+
+ONNX Runtime is fast only at picking rows, at transposing matrices, and at sums of bytes that are written as
+quantised ones. So that is all that this does, and the order of its picks is what sorts the pixels into patches.
+"""
+
+import numpy as np
+import onnx
+
+from robostage.learning.spotter import STRIDE
+from robostage.policy.shrinking import sample_places
+
+OPSET = 17
+_MEAN = """
+    {0}_a = Gather <axis = {2}> ({1}, {0}_first)
+    {0}_b = Gather <axis = {2}> ({1}, {0}_second)
+    {0}_real_a = DequantizeLinear({0}_a, half, zero)
+    {0}_real_b = DequantizeLinear({0}_b, half, zero)
+    {0}_sum = Add({0}_real_a, {0}_real_b)
+    {0} = QuantizeLinear({0}_sum, one, zero)
+"""
+_GRAPH = """
+shrink (uint8[{history}, height, width, 3] frames) => (uint8[1, {side}, {depth}, {side}] strips) {{
+    height = Shape <start = 1, end = 2> (frames)
+    width = Shape <start = 2, end = 3> (frames)
+    far_rows = Mul(row_places, height)
+    row_pairs = Div(far_rows, quarters)
+    rows_first = Gather(row_pairs, first)
+    rows_second = Gather(row_pairs, second)
+    {rows}
+    by_row = Reshape(rows, by_row_shape)
+    transposed = Transpose(by_row)
+    by_column = Reshape(transposed, by_column_shape)
+    far_columns = Mul(column_places, width)
+    column_pairs = Div(far_columns, quarters)
+    starts = Mul(column_pairs, channel_count)
+    picks = Add(starts, channels)
+    columns_first = Gather(picks, first)
+    columns_second = Gather(picks, second)
+    {columns}
+    strips = Reshape(columns, strips_shape)
+}}"""
+
+
+def resizing_graph(size_px: int, history: int) -> onnx.GraphProto:
+    """From one view's frames."""
+    side, depth = size_px // STRIDE, 3 * history * STRIDE**2
+    places = sample_places(size_px).reshape(2, side, STRIDE)
+    means = {"rows": _MEAN.format("rows", "frames", 1), "columns": _MEAN.format("columns", "by_column", 0)}
+    graph = onnx.parser.parse_graph(_GRAPH.format(history=history, side=side, depth=depth, **means))
+    constants = {
+        "half": np.float32(0.5),
+        "one": np.float32(1),
+        "zero": np.uint8(0),
+        "first": 0,
+        "second": 1,
+        "quarters": 4 * size_px,
+        "row_places": places.mT.reshape(2, -1),
+        "column_places": places[..., None],
+        "channel_count": 3 * history,
+        "channels": np.arange(3 * history),
+        "by_row_shape": [history * size_px, -1],
+        "by_column_shape": [-1, size_px],
+        "strips_shape": [1, side, depth, side],
+    }
+    graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
+    return graph
