@@ -235,7 +235,7 @@ def test_the_networks_tool_pose_is_the_robots(any_lab):
     positions = np.random.default_rng(0).uniform(-2, 2, (20, len(names)))
     made = ToolPose(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
     assert made.numpy() == pytest.approx(
-        world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, [3, 0, 2]].mT, abs=1e-5
+        world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, [3, 0, 2]].swapaxes(1, 2), abs=1e-5
     )
 
 

@@ -33,7 +33,7 @@ def goals_of(tool_poses: Floats, opening_m: Floats) -> Floats:
     tool, is_known = np.full((len(tool_poses), 3, 3), np.nan), np.isfinite(tool_poses).all(axis=1)
     tool[:, 0], tool[is_known, 1:] = (
         tool_poses[:, :3],
-        Rotation.from_quat(tool_poses[is_known, 3:]).as_matrix().mT[:, ::2],
+        Rotation.from_quat(tool_poses[is_known, 3:]).as_matrix().swapaxes(1, 2)[:, ::2],
     )
     goals, first = np.full((len(tool), 3, 3, 3), np.nan), 0
     goals[:, 2] = tool

@@ -55,7 +55,7 @@ def resizing_graph(size_px: int, history: int) -> onnx.GraphProto:
         "first": 0,
         "second": 1,
         "quarters": 4 * size_px,
-        "row_places": places.mT.reshape(2, -1),
+        "row_places": places.swapaxes(1, 2).reshape(2, -1),
         "column_places": places[..., None],
         "channel_count": 3 * history,
         "channels": np.arange(3 * history),
