@@ -15,6 +15,9 @@ launch:
   - arg: {name: executed_steps, default: "12", description: "How many steps of a chunk pass before the next is worked out"}
   - arg: {name: raw_images, default: "false", description: "Whether the policy takes raw images, and not JPEGs"}
   - arg: {name: delay_s, default: "0.0", description: "Added to each inference, to try a policy against latency"}
+  - arg: {name: views, default: "", description: "The cameras to use, between commas. Without it, the policy's own"}
+  - arg: {name: spare_views, default: "0", description: "How many of them may fall silent before the arm is held"}
+  - arg: {name: averaged, default: "1", description: "How many inferences, on warped pictures, make each chunk"}
 
   - include: {file: $(find-pkg-share robostage)/launch/capture.launch.yaml}
   - node:
@@ -32,5 +35,8 @@ launch:
         - {name: executed_steps, value: $(var executed_steps), type: int}
         - {name: raw_images, value: $(var raw_images), type: bool}
         - {name: delay_s, value: $(var delay_s), type: float}
+        - {name: views, value: $(var views), type: str}
+        - {name: spare_views, value: $(var spare_views), type: int}
+        - {name: averaged, value: $(var averaged), type: int}
   # It exits at once unless the rig is the twin.
   - node: {pkg: robostage, exec: referee_node, output: screen, param: [*rig, {name: repeat, value: $(var repeat), type: bool}]}

@@ -1,10 +1,8 @@
 # The cable task, with the fixed-view Diffusion Policy that `robostage table --out table` trains.
 launch:
-  - arg: {name: policy, default: table/cable/diffusion-fixed.onnx, description: "The policy's file"}
+  - arg: {name: rig, default: sim4}
+  - arg: {name: task, default: cable}
+  - arg: {name: policy, default: table/cable/diffusion-fixed.onnx}
+  - arg: {name: out, default: rollouts/cable}
 
-  - include:
-      file: $(find-pkg-share robostage)/launch/deploy.launch.yaml
-      arg:
-        - {name: rig, value: sim4}
-        - {name: task, value: cable}
-        - {name: out, value: rollouts/cable}
+  - include: {file: $(find-pkg-share robostage)/launch/deploy.launch.yaml}

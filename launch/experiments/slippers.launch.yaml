@@ -1,10 +1,8 @@
 # The slippers task, with the fixed-view Diffusion Policy that `robostage table --out table` trains.
 launch:
-  - arg: {name: policy, default: table/slippers/diffusion-fixed.onnx, description: "The policy's file"}
+  - arg: {name: rig, default: sim4}
+  - arg: {name: task, default: slippers}
+  - arg: {name: policy, default: table/slippers/diffusion-fixed.onnx}
+  - arg: {name: out, default: rollouts/slippers}
 
-  - include:
-      file: $(find-pkg-share robostage)/launch/deploy.launch.yaml
-      arg:
-        - {name: rig, value: sim4}
-        - {name: task, value: slippers}
-        - {name: out, value: rollouts/slippers}
+  - include: {file: $(find-pkg-share robostage)/launch/deploy.launch.yaml}

@@ -1,10 +1,8 @@
 # The towel task, with the fixed-view Diffusion Policy that `robostage table --out table` trains.
 launch:
-  - arg: {name: policy, default: table/towel/diffusion-fixed.onnx, description: "The policy's file"}
+  - arg: {name: rig, default: sim4}
+  - arg: {name: task, default: towel}
+  - arg: {name: policy, default: table/towel/diffusion-fixed.onnx}
+  - arg: {name: out, default: rollouts/towel}
 
-  - include:
-      file: $(find-pkg-share robostage)/launch/deploy.launch.yaml
-      arg:
-        - {name: rig, value: sim4}
-        - {name: task, value: towel}
-        - {name: out, value: rollouts/towel}
+  - include: {file: $(find-pkg-share robostage)/launch/deploy.launch.yaml}

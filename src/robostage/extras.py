@@ -16,6 +16,7 @@ MODULES_BY_EXTRA = {
     "bench": ["mink", "playwright", "psutil", "xarm"],
     "cluster": ["distributed"],
     "train": ["onnx", "torch"],
+    "backbones": ["transformers"],
     "gpu": ["onnxruntime"],
 }
 

@@ -21,6 +21,7 @@ from robostage.messages import images, motion, topics
 from robostage.messages.motion import Jog
 from robostage.nodes import twin_link
 from robostage.nodes.twin_session import private_graph
+from robostage.policy.runtime import Policy
 from robostage.takes.catalogue import Selection
 from robostage.takes.take import Take
 
@@ -80,7 +81,8 @@ def test_a_takeover_is_marked_in_the_rollout_and_is_what_a_failed_one_teaches(gr
     client.set_parameters("director", label="failure")
     client.call("/take/stop")
     assert follows(graph, "")
-    episode = Episode(take.path)
+    episode, shipped = Episode(take.path), Policy(SHIPPED)
+    assert (take.record().operator, [take.record().task]) == (f"policy {shipped.digest}", shipped.card.tasks)
     by_hand = episode.source == "teleop"
     assert [
         each for each, before in zip(episode.source, ["", *episode.source], strict=False) if each and each != before
@@ -103,8 +105,15 @@ def test_a_stale_camera_holds_the_arm_and_a_policy_that_does_not_fit_is_refused(
         assert client.wait(
             lambda: "nothing recent has come from" in graph.policy.health.message and not graph.safety["source"], 2
         )
+        jogs = client.publisher(topics.JOG)
+        driving = client.every(0.03, lambda: jogs.send(motion.jog_joy(time.time_ns(), "test", Jog(shift=(0, 0, 0.2)))))
+        assert follows(graph, "teleop")
+        driving.cancel()
     finally:
         camera.resume()
+    assert follows(graph, "")
+    assert not client.wait(lambda: graph.safety["source"], 0.7)  # a takeover during a hold lasts too
+    client.call("/safety/resume")
     assert follows(graph, "policy")
     client.call("/policy/stop")
     model = onnx.load(SHIPPED)
@@ -142,7 +151,7 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
         ):
             answer(question, once=is_shown)
             answer("is driving", once=lambda: not is_ready())
-            answer("Was that", "x")
+            answer("Was that", "skip")
             answer("Was that", score)
         assert run.wait(20) == 0
     assert not any(name in line for line in said for name in ("alpha", "beta"))

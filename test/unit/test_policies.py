@@ -51,7 +51,7 @@ def test_a_running_policy_sees_what_an_episodes_row_holds(card, tmp_path):
             observations.add_joints(now_s, message.position)
             continue
         observations.add_frame(topics.index(topic), now_s, lambda message=message: images.rgb_of(message))
-        if 3.0 < now_s < 3.3 and (seen := observations.newest()):
+        if 3.0 < now_s < 3.3 and (seen := observations.newest(now_s)):
             rows = Episode(take.path, from_s=seen.time_s - 1 / 30 - episode.times_s[0])
             assert seen.joints == pytest.approx(rows.position[:2], abs=1e-12)
             assert [[read_marks(f) for f in own] for own in seen.pixels()] == [
@@ -85,6 +85,54 @@ def test_late_steps_are_skipped_so_the_arm_keeps_the_chunks_time(card, delay_s):
     wishes, _ = fly(card, delay_s, lambda times_s, _: 0.2 * times_s)
     assert wishes[30:] == pytest.approx(0.2 * np.arange(30, 90) / 30, abs=1e-9)
     assert wishes[np.isfinite(wishes)][0] == 0
+
+
+def test_a_policy_of_single_steps_keeps_its_speed(card):
+    pilot, joints, coming = Pilot(card.model_copy(update={"chunk": 1}), ["a"]), np.zeros(7), []
+    for now_s in np.arange(60) / 30:
+        pilot.observations.add_joints(now_s, joints)
+        pilot.observations.add_frame(0, now_s - 0.05, None)
+        if coming:
+            pilot.on_chunk(now_s, *coming.pop(), joints)
+        if seen := pilot.due(now_s):
+            coming.append((seen.time_s, seen.joints[-1:] + 0.01))
+        joints = wish[1][1] if (wish := pilot.wish(now_s)) else joints
+    assert joints[0] == pytest.approx(0.6, abs=0.07)
+
+
+def test_act_follows_the_mean_of_its_chunks(card):
+    sides = iter([0.3, 0.1] * 20)
+    wishes, _ = fly(
+        card.model_copy(update={"head": "act"}), 0.02, lambda times_s, _: np.full(len(times_s), next(sides))
+    )
+    assert wishes[45:] == pytest.approx(0.2, abs=0.015)
+
+
+def test_only_a_policy_that_knows_the_calibration_carries_on_without_a_camera(card):
+    for encoder, spare_views in ("fixed", 1), ("keypoints", 2):
+        with pytest.raises(RefusedError, match="can do without"):
+            Observations(card.model_copy(update={"encoder": encoder}), ["a", "b", "c"], spare_views)
+    observations = Observations(card.model_copy(update={"encoder": "keypoints"}), ["a", "b", "c"], 1)
+    for now_s in np.arange(31) / 30:
+        observations.add_joints(now_s, np.zeros(7))
+        for view in (0, 1, 2) if now_s < 0.5 else (0, 2):
+            observations.add_frame(view, now_s, lambda view=view: view)
+    seen = observations.newest(1.0)
+    assert (observations.problem(1.0), seen.views, seen.pixels()) == ("", [0, 2], [[0, 0], [2, 2]])
+    assert "a, b, c" in observations.problem(1.3)
+
+
+def test_a_policy_that_knows_the_calibration_takes_any_cameras_that_have_been_measured(card, tmp_path):
+    card, (front, side, _) = (
+        card.model_copy(update={"encoder": "keypoints", "links": ["link_base"]}),
+        sim_rig()["cameras"],
+    )
+    lab = load_lab(write_rig(tmp_path, cameras=[front | {"name": "top", "position_m": [0.4, 0.1, 1.2]}, side]))
+    assert [camera.name for camera in cameras_for(card, lab, lab.rig.live_cameras)] == ["top", "side"]
+    with pytest.raises(RefusedError, match="2 or more different"):
+        cameras_for(card, lab, lab.rig.live_cameras, ["side"])
+    with pytest.raises(RefusedError, match="needs the pose of top"):
+        cameras_for(card, lab, [each.model_copy(update={"driver": "webcam"}) for each in lab.rig.live_cameras])
 
 
 def test_chunks_that_disagree_are_blended(card):
@@ -160,6 +208,8 @@ def red_images():
     for order in "rggb", "bggr", "grbg", "gbrg":
         mosaic = np.tile(255 * (np.array(list(order)) == "r").reshape(2, 2), (4, 4)).astype(np.uint8)
         yield msg.Image(msg.header(0), 8, 8, f"bayer_{order}8", 0, 8, mosaic.ravel())
+    for encoding, pair, count in ("nv12", [90, 240], 16), ("nv21", [240, 90], 16), ("nv24", [90, 240], 64):
+        yield msg.Image(msg.header(0), 8, 8, encoding, 0, 8, np.array([81] * 64 + pair * count, np.uint8))
     bgr = np.full((8, 8, 3), (0, 0, 255), np.uint8)
     for name in "jpeg", "png", "rgb8; jpeg compressed bgr8", "bgr8; jpeg compressed bgr8", "bgr8; png compressed bgr8":
         yield msg.CompressedImage(

@@ -116,6 +116,17 @@ def test_the_clutch_overrides_a_policy_which_stays_out_until_resumed(lab):
     assert loop.run(0.5, policy=0.1) > 0.04
 
 
+@pytest.mark.parametrize(("has_ended", "overridden"), [(False, {"policy"}), (True, set())])
+def test_a_policy_that_only_holds_is_overridden_too_and_one_that_has_ended_is_not(lab, has_ended, overridden):
+    loop = Loop(lab)
+    loop.run(0.2, policy=0.1)
+    loop.wish(None, "policy", points=[], times_s=[], names=[] if has_ended else loop.names)
+    assert loop.run(0.3, teleop=-0.1) < -0.02
+    loop.run(0.3)
+    assert loop.filter.overridden == overridden
+    assert (loop.run(0.3, policy=0.1) > 0.02) == has_ended
+
+
 def test_an_overridden_program_must_start_afresh(lab):
     loop = Loop(lab)
     loop.run(0.2, program=0.1, teleop=0.0)

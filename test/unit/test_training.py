@@ -7,8 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import types
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -19,15 +21,19 @@ from robostage.errors import RefusedError
 from robostage.learning import job
 from robostage.learning.goals import goals_of
 from robostage.learning.imitation import Imitation
-from robostage.learning.kinematics import ToolPose
+from robostage.learning.kinematics import Chain
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import gather
 from robostage.learning.trainer import has_bfloat16
+from robostage.policy.optics import Optics
 from robostage.policy.runtime import Policy
 from robostage.policy.shrinking import shrink
 from robostage.rig.frames import world_from_links
+from robostage.takes import calibrations
 from robostage.takes.catalogue import Selection
 from robostage.takes.store import Store
+from robostage.takes.take import Take
+from robostage.twin import evaluation
 
 TINY = Settings(preset="tiny", size=32, chunk=8)
 
@@ -46,23 +52,38 @@ def takes(tmp_path_factory):
     return folder
 
 
+def small_backbone(kind, folder):
+    """Saved as a pretrained one is. Returns its weights."""
+    import transformers
+
+    sizes = {
+        "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16, 16], "depths": [1, 1, 1], "layer_type": "basic"},
+        "dinov2": {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 56},
+    }
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes[kind]))
+    model.save_pretrained(folder)
+    return model.state_dict()
+
+
 def weights(out):
     return torch.load(out.with_suffix(".training") / "checkpoint.pt")["subject"]
 
 
 @pytest.mark.parametrize(
-    ("head", "encoder", "aux", "history"),
+    ("head", "encoder", "aux", "history", "more"),
     [
-        ("bc", "fixed", "off", 1),
-        ("bc", "arbitrary", "on", 2),
-        ("diffusion", "fixed", "on", 3),
-        ("diffusion", "arbitrary", "off", 2),
+        ("bc", "fixed", "off", 1, {"backbone": "resnet", "tune_backbone": True}),
+        ("bc", "arbitrary", "on", 2, {"size": 48, "augment": ("crop",)}),
+        ("diffusion", "fixed", "on", 3, {}),
+        ("diffusion", "arbitrary", "off", 2, {}),
+        ("diffusion", "keypoints", "on", 2, {"actions": "tool"}),
+        ("act", "rays", "on", 2, {"backbone": "dinov2"}),
     ],
 )
-def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, head, encoder, aux, history):
-    settings = dataclasses.replace(
-        TINY, head=head, encoder=encoder, aux=aux, history=history, chunk=1 if history == 1 else 8
-    )
+def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, head, encoder, aux, history, more):
+    pretrained = small_backbone(more["backbone"], tmp_path / "backbone") if "backbone" in more else {}
+    more = more | {"backbone": str(tmp_path / "backbone") if pretrained else None, "chunk": 1 if history == 1 else 10}
+    settings = dataclasses.replace(TINY, head=head, encoder=encoder, aux=aux, history=history, **more)
     made = job.train(job.Job([takes], tmp_path / "p.onnx", settings, sampling_steps=3))
     assert (made["takes"], made["views"]) == (3, ["front", "side"])
     card = json.loads(
@@ -85,15 +106,26 @@ def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, 
     random = np.random.default_rng(0)
     frames = [list(random.integers(256, size=(history, *size, 3), dtype=np.uint8)) for size in ((481, 641), (20, 30))]
     joints = joints_at(np.arange(history) / 30) + 0.3 * np.eye(7)[4]  # where the fifth has never been
-    small = torch.tensor(np.array([[shrink(frame, 32) for frame in view] for view in frames]))
+    small = torch.tensor(np.array([[shrink(frame, settings.size) for frame in view] for view in frames]))
+    optics = policy.optics([view.calibration for view in policy.card.views])
+    noise, told = torch.tensor(policy.noise)[None], optics and Optics(*(torch.tensor(part[None]) for part in optics))
     with torch.no_grad():
-        wanted = subject.network.eval()(
-            small[None], torch.tensor(joints).float()[None], torch.tensor(policy.noise)[None], 3
-        )[0]
+        wanted = subject.network.eval()(small[None], torch.tensor(joints).float()[None], noise, 3, told)[0]
     assert policy.actions(frames, joints) == pytest.approx(wanted.numpy(), abs=1e-4)
     assert np.abs(wanted.numpy()).max() < 3
-    if encoder == "arbitrary":
-        assert policy.actions(frames[::-1], joints) == pytest.approx(wanted.numpy(), abs=1e-4)
+    if encoder != "fixed":
+        assert policy.actions(frames[::-1], joints, optics and optics.of([1, 0])) == pytest.approx(
+            wanted.numpy(), abs=1e-4
+        )
+    if optics:  # more views than it ever saw at once, and then a calibration that is not theirs
+        assert policy.actions(frames * 3, joints, optics.of([0, 1] * 3)) == pytest.approx(wanted.numpy(), abs=0.02)
+        assert policy.actions(frames, joints, optics.of([1, 0])) != pytest.approx(wanted.numpy(), abs=1e-5)
+    averaged = Policy(tmp_path / "p.onnx", averaged=3).actions(frames, joints)
+    assert 0 < np.abs(averaged - policy.actions(frames, joints)).max() < 0.1
+    if pretrained:
+        name, before = next(iter(pretrained.items()))
+        (after,) = (value for key, value in weights(tmp_path / "p.onnx").items() if key.endswith(name))
+        assert (0 < (after - before).abs().max() < 1e-3) if settings.tune_backbone else torch.equal(after, before)
 
 
 def test_shrinking_keeps_a_smooth_picture_where_it_was():
@@ -223,6 +255,12 @@ def test_two_processes_under_torchrun_make_one_policy(takes, tmp_path):
         (["--views", "front", "top"], 1, "lacks 1 of the 2 views"),
         (["--size", "100"], 2, "multiple of 16"),
         (["--task", "juggle"], 1, "no take"),
+        (
+            ["--encoder", "arbitrary", "--views", "front", "side", "sidd", "--view-count", "2"],
+            1,
+            "no take has a camera sidd",
+        ),
+        (["--rate-hz", "60"], 1, "front runs at only 30 Hz"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(takes, tmp_path, options, status, cause):
@@ -233,7 +271,7 @@ def test_what_cannot_be_trained_is_refused(takes, tmp_path, options, status, cau
 def test_the_networks_tool_pose_is_the_robots(any_lab):
     names = any_lab.robot.joint_names
     positions = np.random.default_rng(0).uniform(-2, 2, (20, len(names)))
-    made = ToolPose(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
+    made = Chain(any_lab.robot, names[::-1])(torch.tensor(positions[:, ::-1].copy()).float())
     assert made.numpy() == pytest.approx(
         world_from_links(any_lab.robot, positions)["link_tcp"][:, :3, [3, 0, 2]].swapaxes(1, 2), abs=1e-5
     )
@@ -253,11 +291,51 @@ def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
     assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]
 
 
+def test_the_checkpoint_with_the_most_successes_is_written_and_an_earlier_file_is_kept(takes, tmp_path, monkeypatch):
+    def trials_of(wanted):
+        successes = {8: 1, 7: 0, 6: 2, 5: 2}[Policy(wanted[0].policy).card.steps]
+        assert min(trial.seed for trial in wanted) > 2**30 + 100_000  # which evaluate can't reach
+        return [types.SimpleNamespace(stage="place" if n < successes else "miss") for n in range(len(wanted))]
+
+    monkeypatch.setattr(evaluation, "run_all", trials_of)
+    monkeypatch.setattr(evaluation, "rig_for", lambda *_: "sim")
+    (out := tmp_path / "p.onnx").write_text("earlier")
+    made = job.train(job.Job([takes], out, dataclasses.replace(TINY, head="bc"), rollouts=3))
+    assert ([each["successes"] for each in made["rollouts"]], Policy(out).card.steps) == ([1, 0, 2, 2], 6)
+    bias = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(out).graph.initializer}[
+        "network.head.trunk.last.bias"
+    ]
+    assert (bias == torch.load(tmp_path / "p.training/step-6.pt")["head.trunk.last.bias"].numpy()).all()
+    assert (bias != weights(out)["network.head.trunk.last.bias"].numpy()).any()
+    assert (tmp_path / "p.training/previous.onnx").read_text() == "earlier"
+
+
+def test_a_pose_that_is_not_in_the_arms_frame_marks_nothing_and_triangulates_nothing(takes, tmp_path):
+    take = Take(shutil.copytree(Store(takes).takes()[0].path, tmp_path / "000001-a"))
+    assert np.isfinite(gather([tmp_path], Selection(), TINY.completed(), None).training.batch([0], 8).marks).any()
+    calibrations.add(take.path, take.calibration().model_copy(update={"anchored": False}))
+    assert np.isnan(gather([tmp_path], Selection(), TINY.completed(), None).training.batch([0], 8).marks).all()
+    with pytest.raises(RefusedError, match="only 0 of its cameras have a measured pose"):
+        gather([tmp_path], Selection(), dataclasses.replace(TINY, encoder="keypoints").completed(), None)
+
+
 def test_the_table_works_out_only_the_cells_that_it_lacks(tmp_path):
-    budget = {"rig": "sim4", "takes": 2, "dslrs": 0, "preset": "tiny", "steps": None, "trials": 1}
+    budget = {
+        "rig": "sim4",
+        "takes": 2,
+        "dslrs": 0,
+        "preset": "tiny",
+        "steps": None,
+        "trials": 1,
+        "as_published": False,
+    }
     known = [(method, novel) for method in ("BC (F)", "DP (F)", "BC (A)", "DP (A)") for novel in range(4)][:-1]
     cells = {
-        f"pick_place/{method}/{novel}": {"task": "pick_place", "success_rate": 1 / (1 + novel)}
+        f"pick_place/{method}/{novel}": {
+            "task": "pick_place",
+            "success_rate": 1 / (1 + novel),
+            "each": ["place", *["miss"] * novel],
+        }
         for method, novel in known
     }
     (tmp_path / "cells.json").write_text(json.dumps({"budget": budget, "cells": cells}))
@@ -267,7 +345,7 @@ def test_the_table_works_out_only_the_cells_that_it_lacks(tmp_path):
     assert json.loads(result.stdout)[-1]["stages"] == {"miss": 1, "grasp": 0, "place": 0}
     assert [path.name for path in tmp_path.glob("*/*.onnx")] == ["diffusion-arbitrary.onnx"]
     assert (tmp_path / "table.csv").read_text().splitlines()[-2:] == [
-        "DP (A),2 novel,0.33,0.33",
-        "DP (A),3 novel,0.00,0.00",
+        "DP (A),2 novel,0.33,0.33,0.06,0.79",
+        "DP (A),3 novel,0.00,0.00,0.00,0.79",
     ]
     assert "another budget" in robostage("table", *options).stderr

@@ -1,6 +1,5 @@
 """Inference against eager torch, and the loader against decoding videos. What they need is made once, and kept."""
 
-import os
 import subprocess
 import sys
 import time
@@ -11,6 +10,7 @@ import av
 import numpy as np
 import torch
 
+from robostage.bench.cache import cache_folder
 from robostage.bench.row import Row
 from robostage.dataset.episode import Episode
 from robostage.learning.imitation import Imitation
@@ -19,7 +19,7 @@ from robostage.learning.syllabus import Syllabus, gather
 from robostage.policy.runtime import Policy
 from robostage.policy.shrinking import shrink
 from robostage.takes.catalogue import Selection
-from robostage.takes.store import Store
+from robostage.twin.demonstrations import Demonstrations
 from robostage.twin.evaluation import run_all
 from robostage.twin.trials import Trial
 
@@ -33,12 +33,11 @@ def _robostage(*arguments: object) -> None:
 
 
 def measure(scratch: Path) -> Iterator[Row]:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "robostage" / "pick_place"
-    if (lacking := _TAKES - (len(Store(cache / "demos").takes()) if (cache / "demos").exists() else 0)) > 0:
-        _robostage("simulate", "pick_place", "--takes", lacking, "--out", cache / "demos")
+    cache = cache_folder("pick_place")
+    Demonstrations("pick_place", _TAKES, cache / "demos").fill()
     rates: list[np.floating] = []
     for steps in [], ["--sampling-steps", _BASELINE_STEPS]:  # the second only exports the first's checkpoint
-        _robostage("train", cache / "demos", "--out", cache / "policy.onnx", *steps)
+        _robostage("train", cache / "demos", "--out", cache / "policy.onnx", "--rollouts", 0, *steps)
         path = (cache / "policy.onnx").rename(cache / f"policy-{len(rates)}.onnx")
         rates.append(
             np.mean(

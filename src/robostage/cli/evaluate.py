@@ -1,17 +1,56 @@
 """robostage evaluate"""
 
+import dataclasses
+import math
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import tyro
 
 from robostage.cli import terminal
-from robostage.errors import RefusedError
-from robostage.policy.runtime import Policy
+from robostage.policy.runtime import MOST_AVERAGED, Policy
 from robostage.policy.tally import tally
 from robostage.rig.schema import TaskName
 from robostage.twin import evaluation
+from robostage.twin.tasks.task import Side
 from robostage.twin.trials import Trial
+from robostage.twin.viewpoints import Study
 
-_MAX_TRIALS = 100_000
+_RANGES = {
+    "trials": (1, 100_000),
+    "seed": (0, 2**30),
+    "delay_ms": (0, 10_000),
+    "novel_views": (0, 256),
+    "lost_views": (0, 256),
+    "error_mm": (0, 1000),
+    "error_deg": (0, 90),
+    "averaged": (1, MOST_AVERAGED),
+    "workers": (1, 1024),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Conditions:
+    """What the policy is up against."""
+
+    novel_views: int = 0
+    """How many of its views are moved, in each trial, to where it has never looked from."""
+    study: Study | None = None
+    """Move all fixed cameras over a 5x5 grid of slides, an 8x8 cap of swings, or both, with equal trials a cell."""
+    side: Side | None = None
+    """Of the arm, on which the object starts."""
+    views: tuple[str, ...] = ()
+    """The rig's cameras to use. Without it, the policy's own."""
+    lost_views: int = 0
+    """How many of them send nothing."""
+    error_mm: float = 0.0
+    """By which the position that the policy is told of each camera is wrong."""
+    error_deg: float = 0.0
+    """And its rotation."""
+    delay_ms: float = 0.0
+    """Added to each inference."""
+    averaged: int = 1
+    """How many inferences make each chunk. All but one see warped pictures."""
 
 
 def evaluate(
@@ -19,11 +58,11 @@ def evaluate(
     /,
     task: TaskName | None = None,
     trials: int = 50,
-    novel_views: int = 0,
+    conditions: terminal.Flat[Conditions] = Conditions(),
     seed: int = 0,
     rig: str | None = None,
-    delay_ms: float = 0.0,
     videos: Path | None = None,
+    map_path: Annotated[Path | None, tyro.conf.arg(name="map")] = None,
     workers: int | None = None,
     cluster: str | None = None,
     json: bool = False,
@@ -34,61 +73,53 @@ def evaluate(
         policy: An ONNX file, or the name of a shipped policy.
         task: Without it, the one that the policy learned.
         trials: How many. No start is one of `simulate`'s.
-        novel_views: How many of its views are moved, in each trial, to where it has never looked from.
         seed: The first start. Each trial adds one.
         rig: A rig of the twin. Without it, the shipped one that the policy fits.
-        delay_ms: Added to each inference.
-        videos: A folder for a movie of each trial.
+        videos: A folder for a movie of each trial. Those of an earlier run with the same starts are replaced.
+        map_path: A PNG, PDF or SVG file for the map of misses, grasps and successes.
         workers: How many of this machine's cores to use. Without it, all.
         cluster: The address of a Dask scheduler, whose workers have RoboStage and see the files at the same paths.
         json: Print JSON and nothing else.
     """
-    if not (
-        1 <= trials <= _MAX_TRIALS
-        and 0 <= seed < 2**31
-        and 0 <= delay_ms <= 10_000
-        and novel_views >= 0
-        and 1 <= (1 if workers is None else workers) <= 1024
+    asked = dataclasses.asdict(conditions)
+    for name, value in (asked | {"trials": trials, "seed": seed, "workers": workers}).items():
+        if name in _RANGES and value is not None and not _RANGES[name][0] <= value <= _RANGES[name][1]:
+            terminal.bad_usage(
+                "evaluate", f"--{name.replace('_', '-')} is from {_RANGES[name][0]:,} to {_RANGES[name][1]:,}"
+            )
+    if map_path and (
+        map_path.suffix.lower() not in (".png", ".pdf", ".svg") or not map_path.absolute().parent.is_dir()
     ):
-        terminal.bad_usage(
-            "evaluate",
-            f"--trials is from 1 to {_MAX_TRIALS:,}, --delay-ms up to 10,000, --workers up to 1024, and "
-            "nothing is negative",
-        )
+        terminal.bad_usage("evaluate", "--map is a .png, .pdf or .svg file in a folder that exists")
     loaded = Policy(policy, "cpu")
-    if novel_views > len(loaded.card.views):
-        raise RefusedError(f"{loaded.path} has {len(loaded.card.views)} views, so {novel_views} can't be novel")
-    task, rig = task or evaluation.task_for(loaded.card), evaluation.rig_for(loaded.card, loaded.path, rig)
+    task = task or evaluation.task_for(loaded.card)
+    first = Trial(
+        str(loaded.path.absolute()),
+        evaluation.rig_for(loaded.card, loaded.path, rig, conditions.views),
+        task,
+        seed,
+        delay_s=conditions.delay_ms / 1000,
+        error_m=conditions.error_mm / 1000,
+        error_rad=math.radians(conditions.error_deg),
+        **{name: asked[name] for name in ("novel_views", "side", "views", "lost_views", "averaged")},
+    )
+    wanted = evaluation.series(first, trials, conditions.study)
     if videos:
         videos.mkdir(parents=True, exist_ok=True)
-    wanted = [
-        Trial(
-            str(loaded.path.absolute()),
-            rig,
-            task,
-            start,
-            novel_views,
-            delay_ms / 1000,
-            videos and videos.absolute() / f"{task}-{start:04}.mp4",
-        )
-        for start in range(seed, seed + trials)
-    ]
-    outcomes = evaluation.run_all(wanted, workers, cluster)
-    result: dict[str, Any] = tally(each.stage for each in outcomes) | {
-        "task": task,
-        "novel_views": novel_views,
-        "device": loaded.device,
-    }
+        wanted = [each._replace(video=videos.absolute() / f"{task}-{each.seed:04}.mp4") for each in wanted]
+    results = list(zip(wanted, evaluation.run_all(wanted, workers, cluster), strict=True))
+    if map_path:
+        from robostage.twin.stage_maps import draw_map
+
+        draw_map(map_path, f"{loaded.path.stem} at {task}", results)
+    result: dict[str, Any] = tally(outcome.stage for _, outcome in results)
     if json:
-        terminal.print_json(
-            result | {"each": [{"seed": t.seed, **o._asdict()} for t, o in zip(wanted, outcomes, strict=True)]}
-        )
+        each = [{"seed": t.seed, "viewpoint": t.viewpoint._asdict(), **outcome._asdict()} for t, outcome in results]
+        terminal.print_json(result | asked | {"task": task, "device": loaded.device, "each": each})
         return
     (low, high), stages = result["interval"], result["stages"]
-    print(
-        f"{stages['place']} of {trials} succeeded at {task}: {result['success_rate']:.2f} (95% interval "
-        f"{low:.2f} to {high:.2f})."
-    )
+    rate = f"{result['success_rate']:.2f} (95% interval {low:.2f} to {high:.2f})"
+    print(f"{stages['place']} of {len(wanted)} succeeded at {task}: {rate}.")
     print(f"{stages['grasp']} more grasped it, and {stages['miss']} missed. The policy ran on the CPU.")
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "train": "train a policy on takes, and write it as an ONNX file",
     "evaluate": "run a policy's trials on the twin",
     "table": "compare four kinds of policy on the twin's five tasks, with novel views",
+    "study": "compare ways to make a policy work from new viewpoints, on the twin",
     "trials": "compare policies on a running rig, in blinded trials that you score",
     "arm": "stop, resume, clear a fault, or move the arm",
     "doctor": "check a rig's devices, disk and calibration, or draft a rig file",

@@ -10,10 +10,11 @@ from robostage.errors import RefusedError
 from robostage.learning.campaign import Cell, Model, work_out
 from robostage.learning.settings import Preset, Settings
 from robostage.policy.card import Encoder, Head
-from robostage.policy.tally import write_table
+from robostage.policy.tally import tally, write_table
 from robostage.rig.loader import load_lab
 from robostage.rig.schema import TaskName
 from robostage.twin.demonstrations import Demonstrations
+from robostage.twin.evaluation import series
 from robostage.twin.trials import Trial
 
 METHODS: dict[str, tuple[Head, Encoder]] = {
@@ -41,6 +42,8 @@ class Budget:
     """Of training, in the place of the preset's."""
     trials: int = 15
     """In each cell."""
+    as_published: bool = False
+    """With no auxiliary target, and one step at a time for behaviour cloning, as the paper's policies are."""
 
 
 def table(
@@ -65,31 +68,33 @@ def table(
     tasks = tuple(dict.fromkeys(tasks))
     wanted = [_cell(out.absolute(), *each, budget) for each in itertools.product(tasks, METHODS, _NOVEL)]
     cells = work_out(out, dataclasses.asdict(budget), wanted)
-    rows = [["method", "views", *tasks, "mean"]]
-    for method, novel in itertools.product(METHODS, _NOVEL):
-        rates = [cells[f"{task}/{method}/{novel}"]["success_rate"] for task in tasks]
-        rows.append(
-            [
-                method,
-                f"{novel} novel" if novel else "training",
-                *(f"{r:.2f}" for r in (*rates, sum(rates) / len(rates))),
-            ]
-        )
+    lines = list(itertools.product(METHODS, _NOVEL))
+    named = dict.fromkeys(cell["task"] for cell in cells.values())
+    done = [task for task in named if all(f"{task}/{method}/{novel}" in cells for method, novel in lines)]
+    rows = [["method", "views", *done, "mean", "95% from", "to"]]
+    for method, novel in lines:
+        own = [cells[f"{task}/{method}/{novel}"] for task in done]
+        mean = tally(stage for cell in own for stage in cell["each"])
+        rates = *(cell["success_rate"] for cell in own), mean["success_rate"], *mean["interval"]
+        rows.append([method, f"{novel} novel" if novel else "training", *(f"{rate:.2f}" for rate in rates)])
     write_table(out / "table", rows, text_columns=2)
     if json:
-        terminal.print_json(list(cells.values()))
+        terminal.print_json([cells[cell.key] for cell in wanted])
     else:
         terminal.print_table(rows[0], rows[1:])
 
 
 def _cell(out: Path, task: str, method: str, novel: int, budget: Budget) -> Cell:
     head, encoder = METHODS[method]
+    settings = Settings(head, encoder, preset=budget.preset, steps=budget.steps)
+    if budget.as_published:
+        settings = dataclasses.replace(settings, aux="off", chunk=1 if head == "bc" else settings.chunk)
     model = Model(
         out / task / f"{head}-{encoder}.onnx",
         Demonstrations(task, budget.takes, out / task / "takes", budget.rig, dslrs=budget.dslrs),
-        Settings(head, encoder, preset=budget.preset, steps=budget.steps),
+        settings,
     )
-    trials = [Trial(str(model.path), budget.rig, task, seed, novel) for seed in range(budget.trials)]
+    trials = series(Trial(str(model.path), budget.rig, task, 0, novel), budget.trials)
     return Cell(f"{task}/{method}/{novel}", model, trials, {"task": task, "method": method, "novel_views": novel})
 
 

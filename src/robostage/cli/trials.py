@@ -28,8 +28,10 @@ from robostage.takes.take import Take
 
 if TYPE_CHECKING:
     from robostage.nodes.client import Client
+    from robostage.nodes.peers import Status
 
 _SCORES = {"s": "place", "g": "grasp", "m": "miss", "r": ""}
+_SCORES |= {word: _SCORES[word[0]] for word in ("success", "grasp", "miss", "redo")}
 _OVERLAY = topics.CameraTopics("start_scene")
 
 
@@ -87,38 +89,53 @@ def _run(client: "Client", session: BlindTrials, policies: list[Path], camera: s
         client.set_parameters("policy", policy=str(path))
     while session.done < session.total:
         _say(f"\nTrial {session.done + 1} of {session.total}")
-        if safety["state"] == "stopped" or safety["overridden"]:
-            _ask(client, "The arm is stopped or was taken over. Press Enter to resume it")
-            client.call("/safety/resume")
-            client.wait(lambda: safety["state"] != "stopped", 2)
+        _resume(client, safety)
         run_move(client, "/planner/ready")
-        client.set_parameters("policy", policy=str(session.policy))
         if session.scene_path.exists():
             with _overlay(client, np.asarray(cv2.imread(str(session.scene_path)), np.uint8)[..., ::-1], latest):
                 _ask(client, "Put the objects back as the console's camera start_scene shows them, and press Enter")
         else:
             _ask(client, "Set up a new start scene, step back, and press Enter")
             cv2.imwrite(str(session.scene_path), images.rgb_of(latest[0])[..., ::-1])
-        take = Take(Path(client.call("/take/start")))
-        try:
-            _ask(
-                client,
-                "The policy is driving. Press Enter when it is done",
-                lambda: client.take["state"] == "idle",
-                longest_s,
-            )
-        finally:
-            with contextlib.suppress(RefusedError):  # it may have been ended at the console
-                client.call("/take/stop")
-        answer = ""
+        _resume(client, safety)  # many stop the arm before they reach in
+        take, is_valid = _roll_out(client, policy, session, longest_s)
+        answer = "" if is_valid else "r"
+        if not is_valid:
+            _say("The policy did not start, or its node restarted, so this trial is redone")
         while answer not in _SCORES:
-            answer = _ask(client, "Was that a success, a grasp only or a miss, or shall it be redone? [s/g/m/r]")[:1]
+            answer = _ask(client, "Was that a success, a grasp only or a miss, or shall it be redone? [s/g/m/r]")
         if take.record_path.exists():
-            take.relabel(
-                **({"label": "success" if answer == "s" else "failure"} if _SCORES[answer] else {"discarded": True})
-            )
+            label = "success" if _SCORES[answer] == "place" else "failure"
+            take.relabel(**({"label": label} if _SCORES[answer] else {"discarded": True}))
         if _SCORES[answer]:
             session.score(_SCORES[answer], take.path.name)
+
+
+def _resume(client: "Client", safety: "Status") -> None:
+    while safety["state"] == "stopped" or "policy" in safety["overridden"]:
+        _ask(client, "The arm is stopped or was taken over. Press Enter to resume it")
+        client.call("/safety/resume")
+        client.wait(lambda: safety["state"] != "stopped" and not safety["overridden"], 2)
+
+
+def _roll_out(client: "Client", policy: "Status", session: BlindTrials, longest_s: float) -> tuple[Take, bool]:
+    """Also whether the policy that is due, and no other, drove it."""
+    client.set_parameters("policy", policy=str(session.policy))
+    client.wait(lambda: policy["digest"] == session.digest and not policy["waiting"], 5)
+    due = session.digest, str(int(policy["rollouts"]) + 1)
+    take = Take(Path(client.call("/take/start")))
+
+    def is_due() -> bool:
+        return (policy["digest"], policy["rollouts"]) == due
+
+    try:
+        if client.wait(is_due, 2):
+            question = "The policy is driving. Press Enter when it is done"
+            _ask(client, question, lambda: client.take["state"] == "idle" or not is_due(), longest_s)
+    finally:
+        with contextlib.suppress(RefusedError):  # it may have been ended at the console
+            client.call("/take/stop")
+    return take, is_due() and policy.age_s < 1
 
 
 def _say(text: str) -> None:

@@ -21,6 +21,7 @@ _LONGEST_STEP_S = 2 / RATE_HZ  # time lost to a stall is never made up with a la
 _HALTED_S = 0.04  # after this long with no command, the arm is standing at the last one
 _ARM_LOST_S = 1.0
 _MAX_LAG_RAD = 0.35
+_POLICY_WAITS_S = 0.25
 _MOVED_RAD = 0.03
 _MOVED_GRIPPER_M = 0.003
 
@@ -43,6 +44,7 @@ class SafetyFilter:
         self.source: str | None = None
         self.overridden: set[str] = set()
         """A policy stays here until a resume, and a program until it has gone quiet."""
+        self._policy_waits_until_s = -math.inf
         self.holding_because = ""
         self.rejected: Counter[str] = Counter()
         self.interventions = Interventions()
@@ -64,6 +66,8 @@ class SafetyFilter:
         self._button_s = now_s if held else -math.inf
 
     def on_wish(self, now_s: float, source: str, wish: Wish) -> None:
+        if source == "policy":  # one that holds names its joints, and one that has ended doesn't
+            self._policy_waits_until_s = now_s + _POLICY_WAITS_S if wish.names and not wish.points else -math.inf
         if not wish.points:
             self.release(source)
             return
@@ -160,7 +164,8 @@ class SafetyFilter:
             if "program" not in live:
                 self.overridden.discard("program")
             live = [source for source in live if source not in self.overridden]
-        for source in live[1:]:
+        is_waiting = now_s < self._policy_waits_until_s and "policy" not in (*live, *self.overridden)
+        for source in [*live, "policy"][1:] if is_waiting else live[1:]:
             self.overridden.add(source)
             self.interventions.note(now_s, "override", f"{live[0]} overrode {source}")
         source = live[0] if live else ""

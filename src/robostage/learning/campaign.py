@@ -18,6 +18,7 @@ from robostage.policy.tally import tally
 from robostage.takes.catalogue import Selection
 from robostage.twin import evaluation
 from robostage.twin.demonstrations import Demonstrations
+from robostage.twin.stage_maps import draw_map
 from robostage.twin.trials import Outcome, Trial
 
 
@@ -32,10 +33,11 @@ class Cell(NamedTuple):
     model: Model
     trials: Sequence[Trial]
     about: dict[str, Any]
+    map_path: Path | None = None
 
 
 def work_out(out: Path, budget: dict[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:
-    """Each cell's tally, by key. They are kept in cells.json. Cells that share takes are to be next to each other."""
+    """The tally of these cells and of earlier ones, by key. Cells that share takes are to be next to each other."""
     out.mkdir(parents=True, exist_ok=True)
     if (lock := files.try_lock(out / ".lock")) is None:
         raise RefusedError(f"another run is using {out}")
@@ -50,11 +52,11 @@ def work_out(out: Path, budget: dict[str, Any], cells: Sequence[Cell]) -> dict[s
         lacking = [cell for cell in cells if cell.key not in log["cells"]]
         for takes, sharing in itertools.groupby(lacking, lambda cell: cell.model.takes):
             own = list(sharing)
-            _train_all(takes, [model for model in dict.fromkeys(c.model for c in own) if not model.path.exists()])
+            train_all(takes, list(dict.fromkeys(cell.model for cell in own)))
             for key, result in _tried(own):
                 log["cells"][key] = result
                 files.write_whole(path, json.dumps(log, indent=1))
-    return {cell.key: log["cells"][cell.key] for cell in cells}
+    return log["cells"]
 
 
 def _read(path: Path) -> Any:
@@ -71,9 +73,9 @@ def _train(model: Model) -> None:
     job.train(job.Job([model.takes.folder], model.path, model.settings))
 
 
-def _train_all(takes: Demonstrations, models: list[Model]) -> None:
-    """Side by side, since a small network gets more from a core of its own than from two that it must keep in step."""
-    if not models:
+def train_all(takes: Demonstrations, models: list[Model]) -> None:
+    """Those that have no file yet, side by side, since a small network gets little from a second core."""
+    if not (models := [model for model in models if not model.path.exists()]):
         return
     print(f"== training {', '.join(model.path.stem for model in models)} on {takes.folder}", file=sys.stderr)
     takes.fill()
@@ -95,4 +97,6 @@ def _tried(cells: list[Cell]) -> Iterator[tuple[str, dict[str, Any]]]:
         for cell in cells:
             if trial in cell.trials and all(each in outcomes for each in cell.trials):
                 stages, card = [outcomes[each].stage for each in cell.trials], Policy(cell.model.path, "cpu").card
+                if cell.map_path:
+                    draw_map(cell.map_path, cell.key.replace("/", ": "), [(t, outcomes[t]) for t in cell.trials])
                 yield cell.key, cell.about | {"train_s": card.train_s, "each": stages} | tally(stages)

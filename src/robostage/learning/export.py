@@ -12,66 +12,72 @@ from torch import Tensor, nn
 from robostage import files
 from robostage.errors import RefusedError
 from robostage.learning.network import Network
-from robostage.learning.resizing import OPSET, resizing_graph
+from robostage.learning.resizing import OPSET, resizing_each, resizing_graph
 from robostage.learning.samples import Batch
-from robostage.policy.card import METADATA_KEY, Card
+from robostage.policy.card import LEAST_VIEWS, METADATA_KEY, Card
+from robostage.policy.optics import CELL_PX, Optics
 from robostage.policy.runtime import Policy
 
 MOST_DIFFERENCE = 1e-4
 
 
 class _Deployed(nn.Module):
-    """For one observation."""
+    """For one observation. A calibration-aware policy has its optics, and then the strips of all its views as one."""
 
-    def __init__(self, network: Network, steps: int) -> None:
+    def __init__(self, network: Network, card: Card) -> None:
         super().__init__()
-        self.network, self._steps = network, steps
+        self.network, self._steps, self._is_calibrated = network, card.sampling_steps, card.is_calibrated
 
-    def forward(self, joints: Tensor, noise: Tensor, *strips: Tensor) -> Tensor:
-        return self.network.act(self.network.encoder.look_at_strips(strips), joints[None], noise[None], self._steps)[0]
+    def forward(self, joints: Tensor, noise: Tensor, *more: Tensor) -> Tensor:
+        optics, strips = (Optics(*(each[None] for each in more[:3])), more[3:]) if self._is_calibrated else (None, more)
+        sights = self.network.encoder.look_at_strips(strips, self.network.sightlines(joints[None], optics))
+        return self.network.act(sights, joints[None], noise[None], self._steps)[0]
 
 
-def _model_of(network: Network, card: Card, joints: Tensor) -> onnx.ModelProto:
-    resizing, names = resizing_graph(card.size_px, card.history), [f"view{n}" for n in range(len(card.views))]
-    shape = [each.dim_value for each in resizing.output[0].type.tensor_type.shape.dim]
+def _model_of(network: Network, card: Card, example: Batch) -> onnx.ModelProto:
+    side, count = card.size_px // CELL_PX, len(card.views)
+    strips = torch.zeros(count, side, 3 * card.history * CELL_PX**2, side, dtype=torch.uint8)
+    if example.optics:
+        views = {"views": resizing_each(card.size_px, card.history)}
+        more = {name: each[0] for name, each in example.optics._asdict().items()} | {"views_strips": strips}
+    else:
+        views = {f"view{n}": resizing_graph(f"view{n}", card.size_px, card.history) for n in range(count)}
+        more = {f"{name}_strips": strips[:1] for name in views}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            _Deployed(network, card.sampling_steps).eval(),
-            (joints, torch.zeros(network.shape), *(torch.zeros(shape, dtype=torch.uint8) for _ in names)),
+            _Deployed(network, card).eval(),
+            (example.joints[0], torch.zeros(network.shape), *more.values()),
             written := io.BytesIO(),
-            input_names=["joints", "noise", *(f"{name}_strips" for name in names)],
+            input_names=["joints", "noise", *more],
             output_names=["actions"],
+            dynamic_axes={name: {0: "view_count"} for name in more if example.optics},
             opset_version=OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(written.getvalue())
     for node in model.graph.node:
         node.doc_string = ""  # it holds paths on the machine that trained it
-    for name in names:
-        own = onnx.compose.add_prefix_graph(resizing, f"{name}_")
-        for node in own.node:
-            node.input[:] = [name if each == own.input[0].name else each for each in node.input]
-        own.input[0].name = name
-        for dimension in own.input[0].type.tensor_type.shape.dim[1:3]:
-            dimension.dim_param = f"{name}_{dimension.dim_param}"
-        model.graph.CopyFrom(onnx.compose.merge_graphs(own, model.graph, [(f"{name}_strips",) * 2], name="policy"))
+    for name, graph in views.items():
+        model.graph.CopyFrom(onnx.compose.merge_graphs(graph, model.graph, [(f"{name}_strips",) * 2], name="policy"))
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     return model
 
 
 def export(network: Network, card: Card, example: Batch, path: Path) -> float:
     """Returns the largest difference of the file's actions from torch's, on the example's samples."""
-    model = _model_of(network.cpu().eval(), card, example.joints[0])
-    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
-    files.partial_path(path).write_bytes(model.SerializeToString())
-    policy = Policy(files.partial_path(path), "cpu")
-    with torch.no_grad():
-        noise = torch.from_numpy(policy.noise).expand(len(example.joints), -1, -1)
-        wanted = network(example.frames, example.joints, noise, card.sampling_steps).numpy()
-    made = [
-        policy.actions(frames.numpy(), joints.numpy())
-        for frames, joints in zip(example.frames, example.joints, strict=True)
-    ]
-    if not (difference := float(np.abs(made - wanted).max())) <= MOST_DIFFERENCE:
+    files.partial_path(path).write_bytes(_model_of(network.cpu().eval(), card, example).SerializeToString())
+    policy, differences = Policy(files.partial_path(path), "cpu"), []
+    for number, (frames, joints) in enumerate(zip(example.frames, example.joints, strict=True)):
+        kept = max(len(frames) - number % 3 * card.is_calibrated, LEAST_VIEWS)  # any number of views must do
+        optics = example.optics and Optics(*(part[number : number + 1, :kept] for part in example.optics))
+        with torch.no_grad():
+            noise = torch.from_numpy(policy.noise).expand(1, *network.shape)
+            wanted = network(frames[None, :kept], joints[None], noise, card.sampling_steps, optics)[0].numpy()
+        made = policy.actions(
+            frames[:kept].numpy(), joints.numpy(), optics and Optics(*(part[0].numpy() for part in optics))
+        )
+        differences.append(np.abs(made - wanted).max())
+    if not (difference := float(np.max(differences))) <= MOST_DIFFERENCE:
         files.partial_path(path).unlink()
         raise RefusedError(
             f"the exported policy's actions differ from torch's by {difference:.2g}, so {path} was not written"

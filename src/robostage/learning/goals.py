@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from robostage.geometry.arrays import Floats
 
-MARKS = 4
+MARKED_GOALS = [0, 1, 2, 0]
+MARKS = len(MARKED_GOALS)
 """What is marked in pictures: the grasp, the release, the tool, and a point along the grasp's x axis."""
 _AHEAD_M = 0.04
 _GRIP_M, _SETTLED_M = 0.015, 0.002

@@ -5,7 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from robostage.learning.layers import Attention, mlp
+
 _BLOCKS, _WAVES = 3, 4
+_STYLE, _STYLE_WEIGHT, _STEPS_A_TOKEN, _KNOWN_TOKENS = 8, 1.0, 8, 2
 
 
 class _Trunk(nn.Module):
@@ -30,9 +33,9 @@ def _error(made: Tensor, wanted: Tensor) -> Tensor:
 
 
 class Cloning(nn.Module):
-    def __init__(self, known: int, width: int, outputs: int) -> None:
+    def __init__(self, known: int, width: int, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.trunk = _Trunk(known, width, outputs)
+        self.trunk = _Trunk(known, width, math.prod(shape))
 
     def loss(self, known: Tensor, actions: Tensor) -> Tensor:
         return _error(self.trunk(known), actions)
@@ -44,9 +47,9 @@ class Cloning(nn.Module):
 class Diffusion(nn.Module):
     """It predicts the clean chunk, on a cosine schedule. That stays sound with two or three DDIM steps."""
 
-    def __init__(self, known: int, width: int, outputs: int) -> None:
+    def __init__(self, known: int, width: int, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.trunk = _Trunk(known + outputs + 2 * _WAVES, width, outputs)
+        self.trunk = _Trunk(known + math.prod(shape) + 2 * _WAVES, width, math.prod(shape))
 
     def _denoised(self, known: Tensor, noisy: Tensor, angle: Tensor) -> Tensor:
         """The angle's cosine is the signal's share. Scaled by it, pure noise needn't be learned to be ignored."""
@@ -69,4 +72,37 @@ class Diffusion(nn.Module):
         return noisy
 
 
-HEADS = {"bc": Cloning, "diffusion": Diffusion}
+class Act(nn.Module):
+    """Action Chunking with Transformers: a conditional VAE whose decoder has a query for each part of the chunk.
+
+    In training a style, drawn from the chunk itself, takes up what differs between demonstrations. Later it is zero.
+    """
+
+    def __init__(self, known: int, width: int, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        token, parts, self._outputs = width // 3, math.ceil(shape[0] / _STEPS_A_TOKEN), math.prod(shape)
+        self.part = _STEPS_A_TOKEN * shape[1]
+        self.context, self.style = mlp(known, width, _KNOWN_TOKENS * token), nn.Linear(_STYLE, token)
+        self.queries = nn.Parameter(0.5 * torch.randn(parts, token))
+        self.reader, self.posterior = nn.Linear(self.part, token), nn.Linear(token, 2 * _STYLE)
+        self.encoder = nn.Sequential(Attention(token), nn.LayerNorm(token))
+        self.decoder = nn.Sequential(*(Attention(token) for _ in range(2)), nn.Linear(token, self.part))
+
+    def _decoded(self, context: Tensor, style: Tensor) -> Tensor:
+        tokens = torch.cat([context, self.queries + self.style(style)[:, None]], 1)
+        return self.decoder(tokens)[:, _KNOWN_TOKENS:].flatten(1)[:, : self._outputs]
+
+    def loss(self, known: Tensor, actions: Tensor) -> Tensor:
+        context = self.context(known).unflatten(1, (_KNOWN_TOKENS, -1))
+        parts = nn.functional.pad(actions, (0, -self._outputs % self.part)).unflatten(1, (-1, self.part))
+        read = self.encoder(torch.cat([context, self.reader(parts) + self.queries], 1))
+        mean, log_variance = self.posterior(read[:, 0]).chunk(2, -1)
+        style = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1).mean() / 2
+        return _error(self._decoded(context, style), actions) + _STYLE_WEIGHT * divergence
+
+    def forward(self, known: Tensor, noise: Tensor, steps: int) -> Tensor:
+        return self._decoded(self.context(known).unflatten(1, (_KNOWN_TOKENS, -1)), torch.zeros_like(known[:, :_STYLE]))
+
+
+HEADS = {"bc": Cloning, "diffusion": Diffusion, "act": Act}

@@ -1,38 +1,43 @@
 """What a policy is trained to do, step by step."""
 
-import xml.etree.ElementTree as ET
+import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from robostage.errors import RefusedError
-from robostage.learning.kinematics import ToolPose
-from robostage.learning.network import Network, deltas
+from robostage.learning.disturbances import disturbed
+from robostage.learning.goals import MARKED_GOALS
+from robostage.learning.kinematics import Chain
+from robostage.learning.network import Network
 from robostage.learning.samples import Batch
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import Syllabus
-from robostage.rig.urdf import Robot
+from robostage.policy.optics import Optics
 
 _REPLAYED, _REMEMBERED = 12, 256  # in batches
 _SCALE_SAMPLES, _VALIDATION_SAMPLES = 4096, 256
 _NUDGE_RAD, _RETURN_STEPS = 0.025, 16
 _BLURRED_SHARE, _BLURRED_RAD = 0.3, 0.001
-_HEAT_WEIGHT, _HEAT_CELLS = 0.1, 0.6
+_HEAT_WEIGHT, _HEAT_CELLS, _FLAT_WEIGHT = 0.1, 0.6, 0.1
 
 
 def as_tensors(batch: Batch, device: torch.device | str = "cpu") -> Batch:
-    return Batch(*(torch.from_numpy(part).to(device, non_blocking=True) for part in batch))
+    def moved(parts: Any) -> list[Any]:
+        return [torch.from_numpy(part).to(device, non_blocking=True) for part in parts]
+
+    return Batch._make([*moved(batch[:-1]), batch.optics and Optics(*moved(batch.optics))])
 
 
 def network_for(settings: Settings, syllabus: Syllabus) -> Network:
-    first, tool = syllabus.first, None
-    if settings.aux == "on":
-        if not first.robot_xml:
-            raise RefusedError("the takes don't describe their robot, which the auxiliary target needs. Give --aux off")
-        tool = ToolPose(Robot(ET.fromstring(first.robot_xml), "the takes' robot"), first.joint_names)
+    needs_chain = settings.aux == "on" or settings.actions == "tool" or settings.is_calibrated
+    if needs_chain and not syllabus.robot:
+        raise RefusedError("the takes don't describe their robot. Give --aux off, with --actions joints")
+    chain = Chain(syllabus.robot, syllabus.first.joint_names) if needs_chain and syllabus.robot else None
     usual = as_tensors(syllabus.training.batch([settings.seed], _SCALE_SAMPLES, with_frames=False))
-    return Network(settings, len(syllabus.views), tool, usual)
+    return Network(settings, len(syllabus.views), chain, usual)
 
 
 class Imitation(nn.Module):
@@ -41,21 +46,21 @@ class Imitation(nn.Module):
     def __init__(self, settings: Settings, syllabus: Syllabus) -> None:
         super().__init__()
         assert settings.batch
-        self.network, self._syllabus, self._seed, self._size = (
-            network_for(settings, syllabus),
-            syllabus,
-            settings.seed,
-            settings.batch,
-        )
-        self.memory: list[Tensor] = []
+        self.network, self._syllabus, self._settings = network_for(settings, syllabus), syllabus, settings
+        self._seed, self._size, self.memory = settings.seed, settings.batch, list[Tensor]()
 
     def batch(self, step: int, rank: int) -> Batch:
-        return self._syllabus.training.batch([self._seed, step, rank], self._size)
+        batch, progress = (
+            self._syllabus.training.batch([self._seed, step, rank], self._size),
+            step / (self._settings.steps or 1),
+        )
+        return disturbed(batch, self._settings, progress, np.random.default_rng([self._seed, step, rank, 1]))
 
     def losses(self, numbers: Batch, step: int, mixed: Any) -> dict[str, Tensor]:
         batch = as_tensors(numbers, self.network.action.mean.device)
+        lines = self.network.sightlines(batch.joints, batch.optics)
         with mixed:
-            sights, logs = self.network.encoder.look(batch.frames)
+            sights, logs = self.network.encoder.look(batch.frames, lines)
         fresh = [sights, batch.joints, batch.actions, batch.goals]
         self.memory = self.memory or [part.new_zeros(_REMEMBERED * len(part), *part.shape[1:]) for part in fresh]
         for kept, part in zip(self.memory, fresh, strict=True):
@@ -66,12 +71,12 @@ class Imitation(nn.Module):
         )
         picks = ((step + 1) * self._size - 1 - back) % len(self.memory[0])
         parts = [torch.cat([part, kept[picks]]) for part, kept in zip(fresh, self.memory, strict=True)]
-        return self._losses(*parts) | self._heat_loss(logs, batch.marks)
+        return self._losses(*parts) | self._heat_loss(logs, batch)
 
     def _losses(self, sights: Tensor, joints: Tensor, actions: Tensor, goals: Tensor) -> dict[str, Tensor]:
         network, losses = self.network, {}
         features = network.features(sights, joints)
-        if network.tool:
+        if network.has_goals:
             wanted = network.scaled(goals[:, :2]).flatten(1)
             errors = nn.functional.smooth_l1_loss(features, wanted.nan_to_num(), reduction="none", beta=0.02)
             losses["aux"] = 6 * (errors * wanted.isfinite()).mean()
@@ -79,17 +84,21 @@ class Imitation(nn.Module):
             features = torch.where(wanted.isfinite(), features.detach(), features)
         if self.training:
             joints, actions = _nudged(joints, actions)
-        wanted = network.action(deltas(actions, joints)).flatten(1)
+        wanted = network.action(network.space.encode(actions, joints[:, -1])).flatten(1)
         return {"action": network.head.loss(network.known(features, joints), wanted), **losses}
 
-    def _heat_loss(self, logs: Tensor, seen: Tensor) -> dict[str, Tensor]:
+    def _heat_loss(self, logs: Tensor, batch: Batch) -> dict[str, Tensor]:
         """Where a camera's pose is known, its first maps are to peak at the auxiliary points."""
-        if not self.network.tool:
+        if not self.network.has_goals:
             return {}
-        places, is_seen = self.network.encoder.spotter.places, seen.isfinite().all(-1)
-        cells = torch.cdist(seen.nan_to_num().flatten(0, 2), places).view_as(logs) * len(places) ** 0.5 / 2
+        places, is_seen = self.network.encoder.spotter.places, batch.marks.isfinite().all(-1)
+        cells = torch.cdist(batch.marks.nan_to_num().flatten(0, 2), places).view_as(logs) * len(places) ** 0.5 / 2
         surprise = -((cells / _HEAT_CELLS).square().div(-2).softmax(-1) * logs).sum(-1)
-        return {"heat": _HEAT_WEIGHT * (surprise * is_seen).sum() / is_seen.sum().clamp(min=1)}
+        total = (surprise * is_seen).sum()
+        if batch.optics:  # a mark that is out of a picture is to leave its map flat, which gives that view no say
+            is_known = batch.goals[:, None, MARKED_GOALS, 0, 0].isfinite()
+            total = total - _FLAT_WEIGHT * ((logs.mean(-1) + math.log(len(places))) * (is_known & ~is_seen)).sum()
+        return {"heat": _HEAT_WEIGHT * total / is_seen.sum().clamp(min=1)}
 
     def validate(self) -> dict[str, float]:
         if (samples := self._syllabus.validation) is None:
@@ -97,10 +106,8 @@ class Imitation(nn.Module):
         rounds, device = [], self.network.action.mean.device
         for number in range(max(_VALIDATION_SAMPLES // max(self._size, 32), 1)):
             batch = as_tensors(samples.batch([self._seed, number], self._size), device)
-            sights, logs = self.network.encoder.look(batch.frames)
-            rounds.append(
-                self._losses(sights, batch.joints, batch.actions, batch.goals) | self._heat_loss(logs, batch.marks)
-            )
+            sights, logs = self.network.encoder.look(batch.frames, self.network.sightlines(batch.joints, batch.optics))
+            rounds.append(self._losses(sights, batch.joints, batch.actions, batch.goals) | self._heat_loss(logs, batch))
         return {name: sum(each[name].item() for each in rounds) / len(rounds) for name in rounds[0]}
 
     def own_state(self) -> list[Tensor]:

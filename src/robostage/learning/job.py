@@ -1,6 +1,7 @@
 """From folders of takes to a policy's file."""
 
 import dataclasses
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,14 @@ import torch
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.learning import choosing
 from robostage.learning.export import export
 from robostage.learning.imitation import Imitation, as_tensors
 from robostage.learning.settings import SAMPLING_STEPS, Settings
-from robostage.learning.syllabus import gather
-from robostage.learning.trainer import Trainer, has_bfloat16, team_on
+from robostage.learning.syllabus import Syllabus, gather, links_of
+from robostage.learning.trainer import Team, Trainer, has_bfloat16, team_on
 from robostage.policy.card import Card
+from robostage.policy.runtime import digest_of
 from robostage.takes.catalogue import Selection
 
 
@@ -30,6 +33,8 @@ class Job:
     device: str = "auto"
     restart: bool = False
     command: str = ""
+    rollouts: int = 0
+    rig: str | None = None
 
     @property
     def run_folder(self) -> Path:
@@ -45,40 +50,81 @@ def train(job: Job) -> dict[str, Any] | None:
         if (lock := files.try_lock(job.run_folder / f".lock{team.rank}")) is None:
             raise RefusedError(f"another run is training {job.out}")
         with lock:
-            torch.manual_seed(settings.seed)
-            subject, is_mixed = Imitation(settings, syllabus), settings.precision == "mixed"
-            is_mixed |= settings.precision == "auto" and has_bfloat16(team.device)
-            identity = dataclasses.asdict(settings) | {"takes": syllabus.digest}
-            trainer = Trainer(subject, team, job.run_folder, identity, settings.learning_rate, is_mixed)
-            if not job.restart:
-                trainer.resume()
-            if team.rank == 0:
-                names, how = (
-                    ", ".join(view.name for view in syllabus.views),
-                    f"{team.size} x {team.device.type}{', mixed precision' * is_mixed}",
-                )
-                print(
-                    f"Training on {len(syllabus.training):,} rows, for the views {names}, on {how}, from step "
-                    f"{trainer.step}",
-                    file=sys.stderr,
-                )
-            trainer.run()
-            if team.rank:
-                return None
-            card = Card(
-                **{name: getattr(settings, name) for name in ("rate_hz", "history", "chunk", "encoder", "head")},
-                **{name: getattr(syllabus, name) for name in ("views", "trained_views", "tasks", "takes")},
-                joint_names=syllabus.first.joint_names,
-                size_px=settings.size,
-                sampling_steps=job.sampling_steps if settings.head == "diffusion" else 0,
-                steps=trainer.step,
-                train_s=round(trainer.spent_s, 1),
-                command=job.command,
-            )
-            difference = export(subject.network, card, as_tensors(syllabus.training.batch([0], 8)), job.out)
-    about = {"path": str(job.out), "takes": card.takes, "steps": card.steps, "train_s": card.train_s}
-    return about | {
-        "views": [view.name for view in card.views],
-        "onnx_difference": difference,
-        "curves": str(job.run_folder / "losses.png"),
-    }
+            run = _Run(job, settings, syllabus, team)
+            run.learn()
+            return None if team.rank else run.write()
+
+
+class _Run:
+    def __init__(self, job: Job, settings: Settings, syllabus: Syllabus, team: Team) -> None:
+        torch.manual_seed(settings.seed)
+        self._job, self._settings, self._syllabus, self._team = job, settings, syllabus, team
+        self._subject = Imitation(settings, syllabus)
+        self._is_mixed = settings.precision == "mixed" or (settings.precision == "auto" and has_bfloat16(team.device))
+        identity = dataclasses.asdict(settings) | {"takes": syllabus.digest}
+        self._trainer = Trainer(self._subject, team, job.run_folder, identity, settings.learning_rate, self._is_mixed)
+        self._candidates = choosing.candidate_steps(settings.steps or 1)
+
+    def _weights(self, step: int) -> Path:
+        return self._job.run_folder / f"step-{step}.pt"
+
+    def learn(self) -> None:
+        changed, team = [] if self._job.restart else self._trainer.resume(), self._team
+        if team.rank:
+            self._trainer.run()
+            return
+        if changed:
+            print(f"The last run had other {', '.join(changed)}, so this one starts afresh", file=sys.stderr)
+        for path in self._job.run_folder.glob("step-*.pt") if self._trainer.step == 0 else ():
+            path.unlink()
+        rows, names = len(self._syllabus.training), ", ".join(view.name for view in self._syllabus.views)
+        how = f"{team.size} x {team.device.type}{', mixed precision' * self._is_mixed}, from step {self._trainer.step}"
+        print(f"Training on {rows:,} rows, for the views {names}, on {how}", file=sys.stderr)
+        self._trainer.run(self._keep)
+
+    def _keep(self, step: int) -> None:
+        if step in self._candidates:
+            torch.save(self._subject.network.state_dict(), files.partial_path(self._weights(step)))
+            files.commit(self._weights(step))
+
+    def _export(self, step: int, path: Path) -> float:
+        settings, syllabus = self._settings, self._syllabus
+        if self._weights(step).exists():
+            self._subject.network.load_state_dict(torch.load(self._weights(step), "cpu", weights_only=True))
+        card = Card(
+            **{name: getattr(settings, name) for name in ("rate_hz", "history", "chunk", "encoder", "head", "warps")},
+            **{name: getattr(syllabus, name) for name in ("views", "trained_views", "tasks", "takes")},
+            joint_names=syllabus.first.joint_names,
+            links=links_of(syllabus.robot),
+            size_px=settings.size,
+            sampling_steps=self._job.sampling_steps if settings.head == "diffusion" else 0,
+            steps=step,
+            train_s=round(self._trainer.spent_s, 1),
+            command=self._job.command,
+        )
+        return export(self._subject.network, card, as_tensors(syllabus.training.batch([0], 8)), path)
+
+    def _candidate(self, step: int) -> Path:
+        self._export(step, path := self._weights(step).with_suffix(".onnx").absolute())
+        return path
+
+    def write(self) -> dict[str, Any]:
+        job, syllabus, scores = self._job, self._syllabus, dict[int, int]()
+        if job.rollouts and syllabus.twin_task:
+            kept = [step for step in self._candidates if self._weights(step).exists()]
+            scores = choosing.successes(kept, self._candidate, job.rig, syllabus.twin_task, job.rollouts)
+        step = max(scores, key=scores.__getitem__, default=self._trainer.step)
+        if job.out.exists():
+            shutil.copy2(job.out, job.run_folder / "previous.onnx")
+        difference = self._export(step, job.out)
+        return {
+            "path": str(job.out),
+            "digest": digest_of(job.out.read_bytes()),
+            "takes": syllabus.takes,
+            "steps": step,
+            "rollouts": [{"step": each, "successes": score, "trials": job.rollouts} for each, score in scores.items()],
+            "train_s": round(self._trainer.spent_s, 1),
+            "views": [view.name for view in syllabus.views],
+            "onnx_difference": difference,
+            "curves": str(job.run_folder / "losses.png"),
+        }

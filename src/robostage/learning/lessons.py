@@ -19,7 +19,7 @@ from robostage.policy.card import View
 from robostage.policy.shrinking import shrink
 from robostage.takes.take import Take
 
-_VERSION = 3
+_VERSION = 4
 
 
 class Source(NamedTuple):
@@ -49,6 +49,7 @@ class Lesson:
         self.source, self.digest = source, str(tables["inputs"])
         self.joint_names: list[str] = tables["joint_names"].tolist()
         self.cameras: list[str] = tables["cameras"].tolist()
+        self.twin_task = str(tables["twin_task"])
         self.robot_xml: bytes = tables["robot"].tobytes()
         self.position, self.action, self.goals = tables["position"], tables["action"], tables["goals"]
         self.is_sound, self.by_policy = tables["is_sound"], tables["by_policy"]
@@ -56,6 +57,8 @@ class Lesson:
         self.marks = {name: tables[f"seen/{name}"] for name in self.views}
         """Where they are in each camera's picture, from -1 to 1, or NaN."""
         self.has_picture = {name: tables[f"sound/{name}"] for name in self.views}
+        self.is_placed = {name: bool(tables[f"placed/{name}"]) for name in self.views}
+        """Whether its pose is good enough to mark and triangulate with. A real rig's file gives only a rough one."""
 
 
 def cached(source: Source) -> Lesson | None:
@@ -87,16 +90,13 @@ def prepare(source: Source) -> None:
             return
         tables = load_tables(source.folder / "rows.npz", inputs) or {"views": np.zeros(0, str)}
         views = {View.model_validate_json(text).name: text for text in tables["views"].tolist()}
+        rig = episode.take.record().rig
         goals = goals_of(episode.tool_pose, episode.action[:, -1])
         for camera in episode.cameras:
             is_wanted = source.cameras is None or camera in source.cameras
             if is_wanted and not (camera in views and source.has_frames(camera, len(episode))):
-                is_sound = _write_frames(episode, camera, source) & ~episode.flawed_for([camera])
-                known = episode.calibration.cameras[camera] if episode.lens(camera) else None
-                views[camera] = View(
-                    name=camera, calibration=known, latency_s=episode.latency_s(camera)
-                ).model_dump_json()
-                tables |= {f"sound/{camera}": is_sound, f"seen/{camera}": _seen(episode, camera, marks_of(goals))}
+                views[camera], own = _prepare_camera(episode, camera, source, marks_of(goals), rig)
+                tables |= {f"{name}/{camera}": values for name, values in own.items()}
         is_finite = np.isfinite(episode.position + episode.action).all(axis=1)
         tables |= {
             "joint_names": np.array(episode.joint_names),
@@ -106,11 +106,31 @@ def prepare(source: Source) -> None:
             "goals": goals.astype(np.float32),
             "is_sound": is_finite & ~episode.flawed_for([]),
             "by_policy": episode.source == "policy",
+            "twin_task": np.array((rig.get("task") or "pick_place") if _is_twin(rig) else ""),
             "cameras": np.array(episode.cameras),
             "views": np.array(list(views.values())),
         }
         tables.pop("inputs", None)
         save_tables(source.folder / "rows.npz", inputs, tables)
+
+
+def _is_twin(rig: dict[str, Any]) -> bool:
+    arm = rig.get("arm", {})
+    return bool(arm.get("driver") == "twin" or arm.get("emulated"))
+
+
+def _prepare_camera(
+    episode: Episode, camera: str, source: Source, marks_m: Floats, rig: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """Its view as JSON, and its tables."""
+    is_sound = _write_frames(episode, camera, source) & ~episode.flawed_for([camera])
+    known = episode.calibration.cameras[camera] if episode.lens(camera) else None
+    known = known.moved(None) if known and not episode.calibration.anchored else known
+    is_real = any(each["name"] == camera and not each["driver"].startswith("twin") for each in rig.get("cameras", ()))
+    is_placed = bool(known and known.link_from_camera and (known.measured or (_is_twin(rig) and not is_real)))
+    view = View(name=camera, calibration=known, latency_s=episode.latency_s(camera))
+    seen = _seen(episode, camera, marks_m if is_placed else np.nan * marks_m)
+    return view.model_dump_json(), {"sound": is_sound, "placed": np.array(is_placed), "seen": seen}
 
 
 def _write_frames(episode: Episode, camera: str, source: Source) -> Any:

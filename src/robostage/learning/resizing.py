@@ -7,7 +7,7 @@ quantised ones. So that is all that this does, and the order of its picks is wha
 import numpy as np
 import onnx
 
-from robostage.learning.spotter import STRIDE
+from robostage.policy.optics import CELL_PX
 from robostage.policy.shrinking import sample_places
 
 OPSET = 17
@@ -42,10 +42,10 @@ shrink (uint8[{history}, height, width, 3] frames) => (uint8[1, {side}, {depth},
 }}"""
 
 
-def resizing_graph(size_px: int, history: int) -> onnx.GraphProto:
-    """From one view's frames."""
-    side, depth = size_px // STRIDE, 3 * history * STRIDE**2
-    places = sample_places(size_px).reshape(2, side, STRIDE)
+def resizing_graph(name: str, size_px: int, history: int) -> onnx.GraphProto:
+    """From one view's frames, as NAME, to NAME_strips."""
+    side, depth = size_px // CELL_PX, 3 * history * CELL_PX**2
+    places = sample_places(size_px).reshape(2, side, CELL_PX)
     means = {"rows": _MEAN.format("rows", "frames", 1), "columns": _MEAN.format("columns", "by_column", 0)}
     graph = onnx.parser.parse_graph(_GRAPH.format(history=history, side=side, depth=depth, **means))
     constants = {
@@ -63,5 +63,24 @@ def resizing_graph(size_px: int, history: int) -> onnx.GraphProto:
         "by_column_shape": [-1, size_px],
         "strips_shape": [1, side, depth, side],
     }
-    graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
+    graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(value), key) for key, value in constants.items())
+    graph = onnx.compose.add_prefix_graph(graph, f"{name}_")
+    for node in graph.node:
+        node.input[:] = [name if each == graph.input[0].name else each for each in node.input]
+    graph.input[0].name = name
+    for dimension in graph.input[0].type.tensor_type.shape.dim[1:3]:
+        dimension.dim_param = ""  # or all views would be taken to have one size
     return graph
+
+
+def resizing_each(size_px: int, history: int) -> onnx.GraphProto:
+    """From `views`, a sequence of any length, to views_strips."""
+    one, helper = resizing_graph("view", size_px, history), onnx.helper
+    nodes = [
+        helper.make_node("SequenceMap", ["views"], ["views_each"], body=one),
+        helper.make_node("ConcatFromSequence", ["views_each"], ["views_strips"], axis=0),
+    ]
+    views = helper.make_value_info("views", helper.make_sequence_type_proto(one.input[0].type))
+    return helper.make_graph(
+        nodes, "shrink", [views], [helper.make_tensor_value_info("views_strips", onnx.TensorProto.UINT8, None)]
+    )

@@ -4,7 +4,7 @@ import functools
 import mmap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from robostage.geometry.arrays import Ints
 from robostage.learning.goals import MARKS
 from robostage.learning.lessons import Lesson
+from robostage.policy.optics import Optics, optics_of
+from robostage.rig.calibration import Calibrated
+from robostage.rig.cameras import MAX_CAMERAS
 
 _PAUSE_ROWS, _PAUSE_RAD, _PAUSE_M = 5, 0.01, 0.002
 _PAUSE_SHARE = 0.2  # of its usual pace, so that a slow, careful demonstration is no pause
@@ -28,6 +31,9 @@ class Batch(NamedTuple):
     goals: Any
     marks: Any
     """By sample, view and mark: its place in the picture."""
+    sources: Any
+    """By sample and view: a number for that camera in that take."""
+    optics: Optics | None
 
 
 @functools.lru_cache(maxsize=_OPEN_FILES)
@@ -72,14 +78,24 @@ class Samples:
         history: int,
         chunk: int,
         shuffled: bool,
+        links: Sequence[str] = (),
     ) -> None:
-        """If `shuffled`, a sample has any `views` of its take's cameras."""
+        """If `shuffled`, a sample has any `views` of its take's cameras. With `links`, it has their optics."""
         self.lessons, self._views, self._shuffled = lessons, views, shuffled
+        self._links, self._optics = links, dict[str, Optics]()
+        self._own_optics = [[self._optics_of(each.lesson, name) for name in each.cameras if links] for each in lessons]
         self._back, self._ahead = np.arange(1 - history, 1), np.arange(chunk)
         self._ends = np.cumsum([len(rows) for _, _, rows in lessons])
         self._paths = [
             {camera: lesson.source.frames_path(camera) for camera in cameras} for lesson, cameras, _ in lessons
         ]
+
+    def _optics_of(self, lesson: Lesson, camera: str) -> Optics:
+        """Takes that share a calibration share these."""
+        known = cast(Calibrated, lesson.views[camera].calibration)
+        if (key := known.model_dump_json()) not in self._optics:
+            self._optics[key] = optics_of([known], lesson.source.size_px, self._links)
+        return self._optics[key]
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -88,22 +104,27 @@ class Samples:
         random, size_px = np.random.default_rng(seed), self.lessons[0][0].source.size_px
         frames = np.empty((size * with_frames, self._views, len(self._back), size_px, size_px, 3), np.uint8)
         seen, rest = np.empty((size, self._views, MARKS, 2), np.float32), []
-        picks = random.integers(len(self), size=size)
+        picks, sources, optics = random.integers(len(self), size=size), np.empty((size, self._views), int), []
         numbers = np.searchsorted(self._ends, picks, "right")
         for sample, (pick, number) in enumerate(zip(picks.tolist(), numbers.tolist(), strict=True)):
             lesson, cameras, rows = self.lessons[number]
             row = int(rows[pick - self._ends[number]])
-            past = np.maximum(row + self._back, 0)
+            past, chosen = np.maximum(row + self._back, 0), list(range(len(cameras)))
             if self._shuffled:
-                sound = [camera for camera in cameras if lesson.has_picture[camera][past].all()]
-                cameras = [sound[index] for index in random.permutation(len(sound))[: self._views]]
-            for view, camera in enumerate(cameras):
-                seen[sample, view] = lesson.marks[camera][row]
+                sound = [index for index in chosen if lesson.has_picture[cameras[index]][past].all()]
+                chosen = [sound[index] for index in random.permutation(len(sound))[: self._views]]
+            for view, index in enumerate(chosen):
+                seen[sample, view], sources[sample, view] = (
+                    lesson.marks[cameras[index]][row],
+                    number * MAX_CAMERAS + index,
+                )
                 if with_frames:
-                    mapped = _mapped(self._paths[number][camera], size_px, lesson.digest)
+                    optics += self._own_optics[number][index : index + 1]
+                    mapped = _mapped(self._paths[number][cameras[index]], size_px, lesson.digest)
                     mapped.take(past, 0, frames[sample, view], "clip")
             rest.append(
                 (lesson.position[past], lesson.action.take(row + self._ahead, 0, mode="clip"), lesson.goals[row])
             )
         joints, actions, goals = map(np.stack, zip(*rest, strict=True))
-        return Batch(frames, joints, actions, goals, seen)
+        parts = [np.reshape(part, (size, -1, *part[0].shape[1:])) for part in zip(*optics, strict=True)]
+        return Batch(frames, joints, actions, goals, seen, sources, Optics(*parts) if parts else None)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from robostage.errors import RefusedError
-from robostage.policy.card import Encoder, Head
+from robostage.policy.card import CALIBRATED, Encoder, Head
+from robostage.policy.warping import KINDS, Kind
 
 SAMPLING_STEPS = 2
 Preset = Literal["cpu", "gpu", "tiny"]
@@ -25,6 +26,10 @@ _RANGES = {
     "rate_hz": (1, 120),
     "learning_rate": (1e-6, 0.1),
     "validation": (0, 0.5),
+    "augment_chance": (0, 1),
+    "lose_chance": (0, 1),
+    "noise_mm": (0, 100),
+    "noise_deg": (0, 10),
     "seed": (0, 2**31 - 1),
 }
 
@@ -34,13 +39,14 @@ class Settings:
     """What is learned, and for how long."""
 
     head: Head = "diffusion"
-    """Behaviour cloning, or Diffusion Policy."""
+    """Behaviour cloning, Diffusion Policy, or ACT, which runs with temporal ensembling."""
     encoder: Encoder = "fixed"
-    """Fixed stacks its views as channels. Arbitrary learns from random views, and runs on any."""
+    """Fixed stacks its views as channels. Arbitrary learns from random views, and runs on any. Keypoints and rays
+    also know each camera's calibration, and run on any number."""
     views: tuple[str, ...] = ()
-    """The cameras to learn from. Without it the live ones, up to four, or for the arbitrary encoder all."""
+    """The cameras to learn from. Without it the live ones, up to four, or for the other encoders than fixed all."""
     view_count: int | None = None
-    """How many views the arbitrary encoder sees at once. Without it, as many as are live, up to four."""
+    """How many views the other encoders see at once in training. Without it, as many as are live, up to four."""
     size: int = 128
     """The side of each view, in pixels, and a multiple of 16."""
     history: int = 2
@@ -49,6 +55,24 @@ class Settings:
     """How many steps come out. The Robo360 paper's behaviour cloning has 1."""
     aux: Literal["on", "off"] = "on"
     """Whether it also learns where the tool next grasps and lets go. The paper's policies don't."""
+    actions: Literal["joints", "tool"] = "joints"
+    """What the head predicts: the joints, or the tool's pose in the world's frame."""
+    backbone: str | None = None
+    """Pretrained: dinov2-small, resnet-18, another of their kinds by its name at Hugging Face, or a folder."""
+    tune_backbone: bool = False
+    """Train the backbone too, slowly."""
+    augment: tuple[Kind | Literal["all", "none"], ...] = ()
+    """How pictures are warped. Without it, in all ways for an encoder that knows the calibration, and else in none."""
+    augment_chance: float = 0.5
+    """That a view is warped."""
+    augment_schedule: Literal["steady", "curriculum", "annealed"] = "steady"
+    """The curriculum ends with three tenths of the steps clean. Annealed lowers the chance smoothly to nothing."""
+    noise_mm: float = 4.0
+    """The usual error that training adds to each camera's position, if the encoder is told of it."""
+    noise_deg: float = 0.4
+    """And to its rotation."""
+    lose_chance: float = 0.25
+    """That such an encoder goes without each view after the first two, in a step."""
     rate_hz: float = 30.0
     """Of its steps."""
     preset: Preset = "cpu"
@@ -68,6 +92,15 @@ class Settings:
     seed: int = 0
     """Of the weights, the split and the samples."""
 
+    @property
+    def is_calibrated(self) -> bool:
+        return self.encoder in CALIBRATED
+
+    @property
+    def warps(self) -> tuple[Kind, ...]:
+        asked = self.augment or ("all",) * self.is_calibrated
+        return tuple(kind for kind in KINDS if kind in asked or "all" in asked)
+
     def completed(self) -> "Settings":
         whole = dataclasses.replace(self, **{k: v for k, v in PRESETS[self.preset].items() if getattr(self, k) is None})  # type: ignore[arg-type]
         for name, (low, high) in _RANGES.items():
@@ -75,4 +108,12 @@ class Settings:
                 raise RefusedError(f"--{name.replace('_', '-')} is from {low:g} to {high:g}")
         if whole.size % 16 or (whole.width or 0) % 8:
             raise RefusedError("--size is a multiple of 16, and --width of 8")
+        if self.view_count and self.encoder == "fixed":
+            raise RefusedError("the fixed encoder sees all of --views, so it takes no --view-count")
+        if "none" in self.augment and self.warps:
+            raise RefusedError("--augment none goes with no other")
+        if self.augment_schedule != "steady" and not self.warps:
+            raise RefusedError("--augment-schedule needs --augment")
+        if self.tune_backbone and not self.backbone:
+            raise RefusedError("--tune-backbone needs --backbone")
         return whole

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-STRIDE = 4
+from robostage.policy.optics import CELL_PX
+
 _GAIN = 0.15
 
 
@@ -33,7 +34,8 @@ class Patches(nn.Module):
     def __init__(self, views: int, history: int, width: int) -> None:
         super().__init__()
         self.outputs, self._history = _sixteens(width), history
-        self.convolution, self.norm = _block(3 * views * history, self.outputs, STRIDE, STRIDE)[:2]
+        self.backbone: nn.Module | None = None
+        self.convolution, self.norm = _block(3 * views * history, self.outputs, CELL_PX, CELL_PX)[:2]
 
     def of_frames(self, frames: Tensor) -> Tensor:
         """From bytes, by sample, view, history, row, column and colour. Training varies each view's gain and tint.
@@ -41,16 +43,19 @@ class Patches(nn.Module):
         Moving pixels about costs more than the network does. So they move four at a time, and before they are widened.
         """
         samples, views, history, size_px = frames.shape[:4]
-        side, kind = size_px // STRIDE, frames.device.type
-        words = frames.flatten(-2).view(torch.int32).reshape(samples, views * history, side, STRIDE, side, 3)
+        side, kind = size_px // CELL_PX, frames.device.type
+        words = frames.flatten(-2).view(torch.int32).reshape(samples, views * history, side, CELL_PX, side, 3)
         levels = words.permute(0, 2, 4, 1, 3, 5).reshape(samples, side, side, -1).view(torch.uint8)
         levels = levels.to(torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32)
         if self.training:
             draws = torch.randn(samples, views, 1, 4, device=frames.device)
-            gain = (_GAIN * (draws[..., :1] + 0.3 * draws[..., 1:])).exp().expand(-1, -1, history * STRIDE**2, -1)
+            gain = (_GAIN * (draws[..., :1] + 0.3 * draws[..., 1:])).exp().expand(-1, -1, history * CELL_PX**2, -1)
             levels.mul_(gain.reshape(samples, 1, 1, -1).to(levels.dtype)).clamp_(max=255)
         weight = self.convolution.weight.unflatten(1, (-1, 3)).permute(0, 1, 3, 4, 2).flatten(1)
-        return self.norm(nn.functional.linear(levels.sub_(128), weight / 64).permute(0, 3, 1, 2)).relu_()
+        made = self.norm(nn.functional.linear(levels.sub_(128), weight / 64).permute(0, 3, 1, 2))
+        if self.backbone:
+            made = made + self.backbone(frames[:, :, -1].flatten(0, 1).permute(0, 3, 1, 2), side)
+        return made.relu_()
 
     def of_strips(self, strips: Tensor) -> Tensor:
         """The same from bytes by sample, column of patches, depth and row of patches, as a policy's file has them.
@@ -58,8 +63,16 @@ class Patches(nn.Module):
         The depth is by view, column in the patch, colour, history and row in the patch.
         """
         weight = self.convolution.weight.unflatten(1, (-1, self._history, 3)).permute(0, 1, 5, 3, 2, 4).flatten(1) / 64
-        made = weight @ strips.float() - 128 * weight.sum(1, keepdim=True)
-        return self.norm(made.permute(0, 2, 3, 1)).relu()
+        made = self.norm((weight @ strips.float() - 128 * weight.sum(1, keepdim=True)).permute(0, 2, 3, 1))
+        if self.backbone:
+            side, depth = int(strips.shape[1]), 3 * self._history * CELL_PX**2
+            newest = strips.reshape(-1, side, int(strips.shape[2]) // depth, CELL_PX, 3, self._history, CELL_PX, side)[
+                :, :, :, :, :, -1
+            ]
+            made = made + self.backbone(
+                newest.permute(0, 2, 4, 6, 5, 1, 3).reshape(-1, 3, CELL_PX * side, CELL_PX * side), side
+            )
+        return made.relu()
 
 
 class Spotter(nn.Module):
@@ -72,8 +85,8 @@ class Spotter(nn.Module):
         self.slope = nn.Linear(hints, wide, bias=False)
         self.far = nn.Sequential(_block(wide, wide, 3, dilation=2), _block(wide, wide, 3))
         self.near, self.heat = _block(inputs, _sixteens(inputs / 2), 3), nn.Conv2d(_sixteens(inputs / 2), maps, 1)
-        self.register_buffer("places", cell_places(size_px // STRIDE), False)
-        self.register_buffer("coarse_places", cell_places(size_px // STRIDE // 2), False)
+        self.register_buffer("places", cell_places(size_px // CELL_PX), False)
+        self.register_buffer("coarse_places", cell_places(size_px // CELL_PX // 2), False)
 
     def forward(self, patches: Tensor, hints: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Each map's log probabilities, the fine features and the coarse ones.
@@ -82,7 +95,7 @@ class Spotter(nn.Module):
         """
         coarse = self.down(patches)
         hinted = self.slope(self.coarse_places[None] if hints is None else hints).to(coarse.dtype)
-        coarse = coarse + self.far(coarse + hinted.unflatten(1, coarse.shape[2:]).permute(0, 3, 1, 2))
+        coarse = coarse + self.far(coarse + hinted.unflatten(1, tuple(map(int, coarse.shape[2:]))).permute(0, 3, 1, 2))
         fine = self.near(patches + nn.functional.interpolate(self.up(coarse), scale_factor=2.0))
         heat = self.heat(fine)
         with torch.autocast(patches.device.type, enabled=False):

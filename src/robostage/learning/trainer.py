@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +74,10 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 class Trainer:
-    """A subject is a module with `batch`, `losses`, `validate`, and `own_state` for what each process keeps apart."""
+    """A subject is a module with `batch`, `losses`, `validate`, and `own_state` for what each process keeps apart.
+
+    A parameter with a `rate_share` learns at that share of the rate.
+    """
 
     def __init__(
         self, subject: Any, team: Team, folder: Path, identity: dict[str, Any], learning_rate: float, is_mixed: bool
@@ -87,15 +90,22 @@ class Trainer:
             int(identity["steps"]),
         )
         self._mixed = torch.autocast(team.device.type, torch.bfloat16, enabled=is_mixed)
+        groups: dict[float, list[torch.Tensor]] = {}
+        for each in (each for each in subject.parameters() if each.requires_grad):
+            groups.setdefault(getattr(each, "rate_share", 1.0), []).append(each)
         self._optimiser = torch.optim.AdamW(
-            subject.parameters(), learning_rate, (0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True
+            [{"params": own, "share": share} for share, own in groups.items()],
+            learning_rate,
+            (0.9, 0.98),
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
         )
         self.step, self.spent_s, self._curve, self._recent = 0, 0.0, list[Point](), list[dict[str, float]]()
 
-    def resume(self) -> None:
-        """From the folder's checkpoint. That of another run is passed over if it finished, and otherwise refused."""
+    def resume(self) -> list[str]:
+        """From the folder's checkpoint. Another run's is refused, unless it finished: then what differs is returned."""
         if not (path := self._folder / "checkpoint.pt").exists():
-            return
+            return []
         try:
             saved = torch.load(path, "cpu", weights_only=True)
             changed = [name for name, value in self._identity.items() if saved["identity"].get(name) != value]
@@ -115,6 +125,7 @@ class Trainer:
             self.step, self.spent_s, self._curve, self._recent = (
                 saved[key] for key in ("step", "spent_s", "curve", "recent")
             )
+        return changed
 
     def _save(self) -> None:
         own = self._team.gather(self._subject.own_state())
@@ -135,7 +146,7 @@ class Trainer:
             files.commit(path)
             write_curves(self._folder, self._curve)
 
-    def run(self) -> None:
+    def run(self, after_step: Callable[[int], None] = lambda _: None) -> None:
         """A signal to stop is answered with a checkpoint, and then a refusal."""
         asked: list[int] = []
         with contextlib.ExitStack() as stack:
@@ -147,6 +158,7 @@ class Trainer:
                 started_s = time.monotonic()
                 wishes = self._take_step(load.result(), [bool(asked), self.spent_s - saved_s > _CHECKPOINT_S])
                 self.spent_s += time.monotonic() - started_s
+                after_step(self.step)
                 if self.step % math.ceil(self._steps / _REPORTS) == 0 or self.step == self._steps:
                     self._report()
                 if any(wishes) or self.step == self._steps:
@@ -164,7 +176,11 @@ class Trainer:
         torch.manual_seed(hash((self._identity["seed"], self.step, self._team.rank)) % 2**63)
         progress = (self.step + 1) / self._steps
         for group in self._optimiser.param_groups:
-            group["lr"] = self._rate * min(progress / _WARMING_SHARE, 0.505 + 0.495 * math.cos(math.pi * progress))
+            group["lr"] = (
+                group["share"]
+                * self._rate
+                * min(progress / _WARMING_SHARE, 0.505 + 0.495 * math.cos(math.pi * progress))
+            )
         losses = self._subject.train().losses(batch, self.step, self._mixed)
         self._optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()

@@ -78,7 +78,20 @@ def _packed(message: Any) -> Any:
     )
 
 
+def _from_two_planes(message: Any) -> Pixels:
+    """Brightness, and then pairs of colour differences, at half the resolution or the whole."""
+    height, width, step = message.height, message.width, message.step
+    across = 1 if message.encoding == "nv24" else 2
+    luma, rest = message.data[: height * step].reshape(height, step), message.data[height * step :]
+    pairs = rest[: height * step * 2 // across**2].reshape(height // across, -1, 2)[:, : width // across]
+    chroma = pairs.repeat(across, 0).repeat(across, 1)[..., :: -1 if message.encoding == "nv21" else 1]
+    packed = np.dstack([luma[:, :width], chroma[..., 0], luma[:, :width], chroma[..., 1]])
+    return cast(Pixels, cv2.cvtColor(packed.reshape(height, -1, 2), cv2.COLOR_YUV2RGB_YUY2)[:, ::2])
+
+
 def rgb_of(message: msg.Image | msg.CompressedImage) -> Pixels:
+    if getattr(message, "encoding", "") in ("nv12", "nv21", "nv24"):
+        return _from_two_planes(message)
     return cast(Pixels, message_to_cvimage(_packed(message), "rgb8"))
 
 

@@ -7,16 +7,16 @@ from typing import Any, cast
 from rcl_interfaces.msg import SetParametersResult
 
 from robostage.errors import RefusedError
-from robostage.geometry.arrays import Floats, Pixels
+from robostage.geometry.arrays import Pixels
 from robostage.jobs import priority
 from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
-from robostage.nodes.peers import Commanded, Status
+from robostage.nodes.peers import Commanded, Services, Status
 from robostage.policy.card import cameras_for
 from robostage.policy.driver import Driver
-from robostage.policy.pilot import EXECUTED_STEPS
+from robostage.policy.pilot import EXECUTED_STEPS, Pilot
 from robostage.policy.runtime import Device, Policy
 
 
@@ -39,14 +39,18 @@ class PolicyNode(RigNode):
             "executed_steps", EXECUTED_STEPS, "How many steps of a chunk pass before the next"
         )
         self._delay_s = self.parameter("delay_s", 0.0, "Added to each inference, to try a policy against latency")
+        self._views = self.parameter("views", "", "The cameras to use, between commas. Without it, the policy's own")
+        self._spare_views = self.parameter("spare_views", 0, "How many may fall silent before the arm is held")
+        self._averaged = self.parameter("averaged", 1, "How many inferences, on warped pictures, make each chunk")
         if self._device not in ("auto", "cpu", "cuda") or self._executed < 1 or not 0 <= self._delay_s <= 10:
             raise RefusedError("device is auto, cpu or cuda, executed_steps 1 or more, and delay_s from 0 to 10")
         self._subscriptions: list[Any] = []
-        self._is_running = self._was_wishing = False
+        self._is_running, self._services, self._texts = False, Services(self), dict[str, str]()
         self._rollouts, self._ended_because, self._take_state, self._take_id = 0, "", "", ""
         self._command, self._timer = Commanded(self), None
         self._wish = self.publisher(topics.WISHES["policy"])
         self._load(file)
+        self._services.set_parameters("director", {})  # so that the service is found before it is needed
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS, self._on_take)
         self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
         self.ros.add_on_set_parameters_callback(self._on_parameters)
@@ -54,12 +58,17 @@ class PolicyNode(RigNode):
         self.serve("/policy/stop", lambda: self._stop(""))
 
     def _load(self, file: str) -> None:
-        policy = Policy(file, cast(Device, self._device))
+        policy = Policy(file, cast(Device, self._device), averaged=self._averaged)
         try:
-            cameras = cameras_for(policy.card, self.lab, self.lab.rig.live_cameras)
+            cameras = cameras_for(
+                policy.card, self.lab, self.lab.rig.live_cameras, self._views.replace(",", " ").split()
+            )
+            pilot = Pilot(policy.card, [camera.name for camera in cameras], self._executed, self._spare_views)
         except RefusedError as error:
             raise RefusedError(f"{policy.path} doesn't fit the rig {self.rig_name}: {error}") from error
-        self._driver, self._names = Driver(policy, cameras, self._executed, self._delay_s), policy.card.joint_names
+        calibrated = self.lab.calibration().cameras
+        self._driver = Driver(policy, pilot, [calibrated[camera.name] for camera in cameras], self._delay_s)
+        self._names = policy.card.joint_names
         while self._subscriptions:
             self.ros.destroy_subscription(self._subscriptions.pop())
         for view, camera in enumerate(cameras):
@@ -99,10 +108,21 @@ class PolicyNode(RigNode):
             try:
                 if before:
                     self._start()
+                    self._describe_take()
             except RefusedError as error:
                 self._stop(str(error))
         elif self._take_state != before and self._take_state != "recording" and before:
             self._stop("")
+
+    def _describe_take(self) -> None:
+        """Unless a person has."""
+        policy = self._driver.policy
+        own = {
+            "operator": f"policy {policy.digest}",
+            "task": policy.card.tasks[0] if len(policy.card.tasks) == 1 else "",
+        }
+        self._texts = {name: text for name, text in own.items() if self._take[name] in ("", self._texts.get(name))}
+        self._services.set_parameters("director", self._texts).done()
 
     def _start(self) -> str:
         if self._safety["state"] in ("", "stopped") or self._safety.age_s > 1:
@@ -114,8 +134,9 @@ class PolicyNode(RigNode):
         return "running"
 
     def _stop(self, why: str) -> str:
+        if self._is_running:
+            self._wish.send(motion.release(time.time_ns()))
         self._is_running, self._ended_because = False, why
-        self._send(None)
         return "stopped"
 
     def _tick(self) -> None:
@@ -132,16 +153,11 @@ class PolicyNode(RigNode):
         ):
             self._driver.pilot.forget(now_s)  # so that it carries on from wherever the arm is left
         try:
-            self._send(self._driver.wish(now_s, commanded), now_s)
+            # A hold names the joints, so the filter knows that whoever drives now overrides a policy.
+            ahead_s, points = self._driver.wish(now_s, commanded) or (motion.NONE, motion.NONE)
+            self._wish.send(motion.joint_path(round(now_s * 1e9), self._names, ahead_s, points))
         except RefusedError as error:
             self._stop(str(error))
-
-    def _send(self, wish: tuple[Floats, Floats] | None, now_s: float = 0.0) -> None:
-        if wish is not None:
-            self._wish.send(motion.joint_path(round(now_s * 1e9), self._names, *wish))
-        elif self._was_wishing:
-            self._wish.send(motion.release(time.time_ns()))
-        self._was_wishing = wish is not None
 
     def health(self) -> Health:
         """It never names the file, so that a trial can be blind."""
@@ -149,6 +165,7 @@ class PolicyNode(RigNode):
         values = {
             "running": str(self._is_running).lower(),
             "device": device,
+            "digest": self._driver.policy.digest,
             "rollouts": str(self._rollouts),
             "waiting": problem,
         }
@@ -160,6 +177,8 @@ class PolicyNode(RigNode):
             return Health("overridden, until a resume", Level.WARN, values)
         if why := problem or (self._driver.pilot.holding_because if self._is_running else ""):
             return Health(f"holding: {why}", Level.WARN, values)
+        if silent := self._driver.pilot.observations.silent(time.time()):
+            return Health(f"doing without {', '.join(silent)}", Level.WARN, values)
         if self._ended_because:
             return Health(f"stopped: {self._ended_because}", Level.WARN, values)
         return Health(

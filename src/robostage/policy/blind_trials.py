@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pydantic
-import xxhash
 
 from robostage import files
 from robostage.errors import RefusedError
+from robostage.policy.runtime import digest_of
 from robostage.policy.tally import STAGES, tally, write_table
 from robostage.stored import Stored, read_stored
 
@@ -30,7 +30,7 @@ class Log(Stored):
 class BlindTrials:
     def __init__(self, folder: Path, policies: Sequence[Path], rounds: int) -> None:
         self._folder, self._policies, self.total = folder, policies, rounds * len(policies)
-        digests = [xxhash.xxh3_64_hexdigest(path.read_bytes()) for path in policies]
+        digests = [digest_of(path.read_bytes()) for path in policies]
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / "trials.json"
         self._log = (
@@ -57,6 +57,10 @@ class BlindTrials:
     @property
     def policy(self) -> Path:
         return self._policies[self._next()]
+
+    @property
+    def digest(self) -> str:
+        return self._log.digests[self._next()]
 
     def score(self, stage: str, take: str) -> None:
         self._log.scored.append(Scored(policy=self._next(), stage=stage, take=take))

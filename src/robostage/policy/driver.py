@@ -12,20 +12,20 @@ from robostage.jobs import priority
 from robostage.policy.observations import Observation
 from robostage.policy.pilot import Pilot
 from robostage.policy.runtime import Policy
-from robostage.rig.cameras import Camera
+from robostage.rig.calibration import Calibrated
 
 
 class Driver:
     """Times are those of the stamps."""
 
-    def __init__(self, policy: Policy, cameras: Sequence[Camera], executed_steps: int, delay_s: float) -> None:
-        self.policy, self._delay_s, self.inference_ms = policy, delay_s, 0.0
-        self.pilot = Pilot(card := policy.card, [camera.name for camera in cameras], executed_steps)
+    def __init__(self, policy: Policy, pilot: Pilot, cameras: Sequence[Calibrated], delay_s: float) -> None:
+        self.policy, self.pilot, self._delay_s, self.inference_ms = policy, pilot, delay_s, 0.0
+        self._optics, card = policy.optics(cameras), policy.card
         self._worker = ThreadPoolExecutor(1, initializer=priority.run_thread_normally)
         self._coming = deque[Future[tuple[float, float, Floats]]]()
         # A first run at a size is several times slower, so it shouldn't be one that the arm waits for.
-        frames = [[np.zeros((*camera.size_px[::-1], 3), np.uint8)] * card.history for camera in cameras]
-        policy.actions(frames, np.zeros((card.history, len(card.joint_names))))
+        frames = [[np.zeros((*camera.size[::-1], 3), np.uint8)] * card.history for camera in cameras]
+        policy.actions(frames, np.zeros((card.history, len(card.joint_names))), self._optics)
 
     def begin(self, now_s: float, seed: int) -> None:
         self._coming.clear()
@@ -41,6 +41,7 @@ class Driver:
         return self.pilot.wish(now_s)
 
     def _infer(self, seen: Observation) -> tuple[float, float, Floats]:
-        started_s, targets = time.monotonic(), self.policy.targets(seen.pixels(), seen.joints)
+        started_s = time.monotonic()
+        targets = self.policy.targets(seen.pixels(), seen.joints, self._optics and self._optics.of(seen.views))
         self.inference_ms = 1000 * (time.monotonic() - started_s)
         return time.monotonic() + self._delay_s, seen.time_s, targets

@@ -16,6 +16,8 @@ from robostage.takes.catalogue import Summary, number_of
 from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import simulation
+from robostage.twin.tasks.task import Side
+from robostage.twin.viewpoints import TRAINING_SETS, TrainingSet
 
 
 def _make(order: simulation.Order) -> Summary:
@@ -34,6 +36,12 @@ class Demonstrations:
     rig: str = "sim"
     seed: int = 0
     dslrs: int = 0
+    viewpoints: TrainingSet = "one"
+    side: Side | None = None
+
+    def _order(self, rig: str, path: Path) -> simulation.Order:
+        seed, places = self.seed + (number_of(path.name) or 1) - 1, TRAINING_SETS[self.viewpoints]
+        return simulation.Order(rig, self.task, path, seed, self.dslrs, places[seed % len(places)], self.side)
 
     def fill(self) -> None:
         """Add those that the folder lacks."""
@@ -50,12 +58,7 @@ class Demonstrations:
         with store.claim():
             paths, started_s = [store.new_take(time.time_ns()).path for _ in range(self.count)], time.monotonic()
             try:
-                orders = [
-                    simulation.Order(
-                        str(lab.path), self.task, path, self.seed + (number_of(path.name) or 1) - 1, self.dslrs
-                    )
-                    for path in paths
-                ]
+                orders = [self._order(str(lab.path), path) for path in paths]
                 for order, result in pool.each(_make, orders, workers, cluster):
                     if isinstance(result, RefusedError):
                         raise RefusedError(f"{order.path.name}: {result}")

@@ -1,6 +1,7 @@
 """Many trials of a policy, over the cores."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,11 +14,12 @@ from robostage.rig.schema import TaskName
 from robostage.twin import trials
 from robostage.twin.tasks.catalogue import TASKS
 from robostage.twin.trials import Outcome, Trial
+from robostage.twin.viewpoints import STUDIES, Study
 
 _SHIPPED_RIGS = "sim", "sim4"
 
 
-def rig_for(card: Card, path: Path, rig: str | None) -> str:
+def rig_for(card: Card, path: Path, rig: str | None, views: Sequence[str] = ()) -> str:
     """The one that is named, or else the shipped one that the policy was made for."""
     for name in _SHIPPED_RIGS if rig is None else ():
         with contextlib.suppress(RefusedError):
@@ -29,7 +31,7 @@ def rig_for(card: Card, path: Path, rig: str | None) -> str:
     if not (lab := load_lab(rig or _SHIPPED_RIGS[0])).rig.simulated:
         raise RefusedError(f"{rig} is a real rig. `robostage trials` compares policies on one")
     try:
-        cameras_for(card, lab, lab.rig.all_cameras)
+        cameras_for(card, lab, lab.rig.all_cameras, views)
     except RefusedError as error:
         raise RefusedError(f"{path} doesn't fit the rig {lab.path.stem}: {error}. Name its rig with --rig") from error
     return str(lab.path)
@@ -39,6 +41,13 @@ def task_for(card: Card) -> TaskName:
     if len(names := [name for name, task in TASKS.items() if name and task.text in card.tasks]) != 1:
         raise RefusedError(f"name the task with --task: one of {', '.join(filter(None, TASKS))}")
     return names[0]
+
+
+def series(first: Trial, count: int, study: Study | None = None) -> list[Trial]:
+    """From its start on. A study's cells each get as many, so there may be more."""
+    cells = STUDIES[study] if study else [first.viewpoint]
+    places = cells * math.ceil(count / len(cells))
+    return [first._replace(seed=first.seed + number, viewpoint=place) for number, place in enumerate(places)]
 
 
 def as_they_end(

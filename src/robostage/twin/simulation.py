@@ -13,6 +13,7 @@ from robostage.control.safety import RATE_HZ
 from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.rig.loader import Lab, load_lab
+from robostage.rig.schema import Rig
 from robostage.rig.urdf import WORLD
 from robostage.sync import trains
 from robostage.takes.take import Take
@@ -22,9 +23,12 @@ from robostage.twin.history import History
 from robostage.twin.optics import true_lens
 from robostage.twin.rehearsal import Rehearsal
 from robostage.twin.renderer import Renderer
+from robostage.twin.scene import true_link_from_camera
 from robostage.twin.sensor import EXPOSURE_S, Sensor, latency_s
-from robostage.twin.staging import Messages, save_staged
+from robostage.twin.staging import Messages, moved, save_staged
 from robostage.twin.tasks.catalogue import Score
+from robostage.twin.tasks.task import Side
+from robostage.twin.viewpoints import Viewpoint
 from robostage.twin.world import World
 
 UNFINISHED = ".simulating"
@@ -38,6 +42,8 @@ class Order(NamedTuple):
     """An empty folder that the store has made."""
     seed: int
     dslrs: int
+    viewpoint: Viewpoint
+    side: Side | None
 
 
 @functools.lru_cache(maxsize=1)
@@ -45,15 +51,33 @@ def _studio(rig: str, task: str) -> tuple[Lab, Renderer]:
     return (lab := load_lab(rig, task=task)), Renderer(lab, lab.rig.all_cameras)
 
 
+def _seen_from(viewpoint: Viewpoint, lab: Lab) -> Lab:
+    """The take then says where its live cameras were. A calibration of where they were before would be wrong."""
+    cameras = [moved(each, viewpoint.old_from_new(each)) if each.live else each for each in lab.rig.cameras]
+    return Lab(
+        lab.path,
+        Rig.model_validate(
+            dict(
+                lab.rig.model_dump(exclude_unset=True),
+                cameras=[each.model_dump(exclude_unset=True) for each in cameras],
+            )
+        ),
+        lab.robot,
+    )
+
+
 def simulate(order: Order) -> None:
     """The take appears whole or not at all. Only one with DSLRs has flashes, since nothing else needs them."""
     lab, renderer = _studio(order.rig, order.task)
+    lab = _seen_from(order.viewpoint, lab) if any(order.viewpoint) else lab
+    for camera in lab.rig.live_cameras:
+        renderer.remount(camera, true_link_from_camera(camera))
     take, random = Take(order.path.parent / UNFINISHED / order.path.name), np.random.default_rng([order.seed, 2])
     take.path.mkdir(parents=True)
     try:
         start_ns, messages, history = time.time_ns(), Messages(), History()
         filmed = [lab.rig.dslrs[index] for index in sorted(random.permutation(len(lab.rig.dslrs))[: order.dslrs])]
-        world = World(lab, order.seed)
+        world = World(lab, order.seed, order.side)
         score = _demonstrate(lab, world, order, start_ns, messages, history)
         end_s = history.times_s[-1]
         for camera in lab.rig.live_cameras:

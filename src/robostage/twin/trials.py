@@ -18,16 +18,21 @@ from robostage.messages import images
 from robostage.messages import types as msg
 from robostage.policy.card import cameras_for
 from robostage.policy.observations import Observations
+from robostage.policy.optics import Optics, misplaced
 from robostage.policy.pilot import Pilot
 from robostage.policy.runtime import Policy
+from robostage.rig.calibration import Calibrated
 from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab, load_lab
 from robostage.twin import novel_views
 from robostage.twin.history import History
+from robostage.twin.optics import true_lens
 from robostage.twin.rehearsal import Rehearsal
 from robostage.twin.renderer import Renderer
 from robostage.twin.sensor import EXPOSURE_S, Sensor, latency_s
 from robostage.twin.tasks.catalogue import Score, Stage
+from robostage.twin.tasks.task import Side
+from robostage.twin.viewpoints import Viewpoint
 from robostage.twin.world import World
 
 FIRST_START = 10**9
@@ -45,6 +50,14 @@ class Trial(NamedTuple):
     delay_s: float = 0.0
     """Added to each inference."""
     video: Path | None = None
+    viewpoint: Viewpoint = Viewpoint()
+    side: Side | None = None
+    views: tuple[str, ...] = ()
+    lost_views: int = 0
+    error_m: float = 0.0
+    error_rad: float = 0.0
+    """These two are of what the policy is told of each camera."""
+    averaged: int = 1
 
 
 class Outcome(NamedTuple):
@@ -54,12 +67,16 @@ class Outcome(NamedTuple):
     """For which the policy had no wish."""
     peak_acceleration_rad_s2: float
     """Of the commands, over tenths of a second."""
+    start_m: tuple[float, float]
+    """Of the object."""
 
 
 @functools.lru_cache(maxsize=1)
-def _studio(rig: str, task: str, policy: str, _: tuple[int, int]) -> tuple[Lab, Policy, list[Camera], Renderer]:
-    lab, loaded = load_lab(rig, task=task), Policy(policy, "cpu")
-    cameras = cameras_for(loaded.card, lab, lab.rig.all_cameras)
+def _studio(
+    policy: str, rig: str, task: str, views: tuple[str, ...], averaged: int, _: tuple[int, int]
+) -> tuple[Lab, Policy, list[Camera], Renderer]:
+    lab, loaded = load_lab(rig, task=task), Policy(policy, "cpu", averaged=averaged)
+    cameras = cameras_for(loaded.card, lab, lab.rig.all_cameras, views)
     if real := [camera.name for camera in cameras if not camera.simulated]:
         raise RefusedError(f"{real[0]} is not one of the twin's cameras")
     return lab, loaded, cameras, Renderer(lab, cameras)
@@ -73,6 +90,9 @@ class _Eyes:
         self._sensors = [Sensor(renderer, c, exposure_s=c.exposure_s or EXPOSURE_S, seed=seed) for c in cameras]
         self._next_s = [random.uniform(0, 1 / camera.rate_hz) for camera in cameras]
         self._late_s = [latency_s(camera) if camera.live else 0.0 for camera in cameras]
+
+    def lose(self, view: int) -> None:
+        self._next_s[view] = math.inf
 
     def deliver(self, now_s: float, observations: Observations) -> None:
         for view, (exposed_s, late_s) in enumerate(zip(self._next_s, self._late_s, strict=True)):
@@ -94,25 +114,34 @@ class _Eyes:
 
 
 def run(trial: Trial) -> Outcome:
-    stat, random = Path(trial.policy).stat(), np.random.default_rng([trial.seed, 3])
-    lab, policy, cameras, renderer = _studio(trial.rig, trial.task, trial.policy, (stat.st_mtime_ns, stat.st_size))
+    stat, random, start = Path(trial.policy).stat(), np.random.default_rng([trial.seed, 3]), FIRST_START + trial.seed
+    lab, policy, cameras, renderer = _studio(*trial[:3], trial.views, trial.averaged, (stat.st_mtime_ns, stat.st_size))
+    pilot = Pilot(policy.card, [camera.name for camera in cameras], spare_views=trial.lost_views)
     mounts = novel_views.mounts(cameras, policy.card.trained_views, trial.novel_views, random)
+    mounts = [mount @ trial.viewpoint.old_from_new(camera) for camera, mount in zip(cameras, mounts, strict=True)]
     for camera, mount in zip(cameras, mounts, strict=True):
         renderer.remount(camera, mount)
-    eyes, pilot = (
-        _Eyes(cameras, renderer, FIRST_START + trial.seed, random),
-        Pilot(policy.card, [c.name for c in cameras]),
+    eyes = _Eyes(cameras, renderer, start, random)
+    for view in random.permutation(len(cameras))[: trial.lost_views].tolist():
+        eyes.lose(view)
+    # It is told what a calibration of the moved cameras would say: the truth, and then the trial's error.
+    told = misplaced(np.array(mounts), trial.error_m, trial.error_rad, random)
+    optics = policy.optics(
+        [Calibrated.of(true_lens(c), link=c.link).moved(m) for c, m in zip(cameras, told, strict=True)]
     )
     policy.reseed(trial.seed)
-    outcome = _roll_out(lab, World(lab, FIRST_START + trial.seed), policy, pilot, eyes, _INFERENCE_S + trial.delay_s)
+    outcome = _roll_out(lab, World(lab, start, trial.side), policy, pilot, eyes, optics, _INFERENCE_S + trial.delay_s)
     if trial.video:
         eyes.write_video(trial.video)
     return outcome
 
 
-def _roll_out(lab: Lab, world: World, policy: Policy, pilot: Pilot, eyes: _Eyes, inference_s: float) -> Outcome:
+def _roll_out(
+    lab: Lab, world: World, policy: Policy, pilot: Pilot, eyes: _Eyes, optics: Optics | None, inference_s: float
+) -> Outcome:
     rehearsal, score, card = Rehearsal(lab, world), Score(world.task), policy.card
     order = [lab.robot.joint_names.index(name) for name in card.joint_names]
+    x_m, y_m, _ = world.task.object_m(world.truth).tolist()
     coming, commands, ticks, held_s = deque[tuple[float, float, Floats]](), [], 0, 0.0
     while (now_s := rehearsal.now_s) < world.task.longest_s and score.stage != "place":
         if rehearsal.steps % 2 == 0:
@@ -126,11 +155,17 @@ def _roll_out(lab: Lab, world: World, policy: Policy, pilot: Pilot, eyes: _Eyes,
             ticks += 1
             score.update(now_s, world.truth)
             if seen := pilot.due(now_s):
-                coming.append((now_s + inference_s, seen.time_s, policy.targets(seen.pixels(), seen.joints)))
+                coming.append(
+                    (
+                        now_s + inference_s,
+                        seen.time_s,
+                        policy.targets(seen.pixels(), seen.joints, optics and optics.of(seen.views)),
+                    )
+                )
             ahead_s, points = pilot.wish(now_s) or ([], [])
             held_s += (not len(points)) / card.rate_hz
             rehearsal.safety.on_wish(now_s, "policy", Wish(0.0, card.joint_names, list(ahead_s), list(points)))
         rehearsal.step()
     stride = round(RATE_HZ / 20)
     peak = np.abs(np.diff(np.array(commands)[::stride, :-1], 2, axis=0)).max() / (2 * stride / RATE_HZ) ** 2
-    return Outcome(score.stage, now_s, held_s, float(peak))
+    return Outcome(score.stage, now_s, held_s, float(peak), (x_m, y_m))

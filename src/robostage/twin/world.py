@@ -4,17 +4,21 @@ import mujoco
 import numpy as np
 
 from robostage.devices.arm import ArmState
+from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER
 from robostage.twin import variety
 from robostage.twin.scene import TIMESTEP_S, build_model
 from robostage.twin.tasks.catalogue import TASKS
+from robostage.twin.tasks.task import Side
 from robostage.twin.truth import Truth
+
+_SCATTERS = 100
 
 
 class World:
-    def __init__(self, lab: Lab, seed: int = 0) -> None:
+    def __init__(self, lab: Lab, seed: int = 0, side: Side | None = None) -> None:
         self.model = build_model(lab)
         self.data = mujoco.MjData(self.model)
         self.task, self._is_varied, self._variety = TASKS[lab.rig.task], lab.rig.task is not None, np.zeros(0)
@@ -31,10 +35,17 @@ class World:
             if joint.kind != "fixed" and joint.name != GRIPPER:
                 self.data.joint(joint.name).qpos = joint.multiplier * home[joint.driver]
         self._acceleration = np.zeros(len(self.target))
-        self.reset_objects(seed)
+        self.reset_objects(seed, side)
 
-    def reset_objects(self, seed: int) -> None:
-        taken_m = self.task.scatter(self.truth, random := np.random.default_rng(seed))
+    def reset_objects(self, seed: int, side: Side | None = None) -> None:
+        random = np.random.default_rng(seed)
+        for _ in range(_SCATTERS):
+            taken_m = self.task.scatter(self.truth, random)
+            mujoco.mj_kinematics(self.model, self.data)
+            if side is None or (self.task.object_m(self.truth)[1] > 0) == (side == "left"):
+                break
+        else:
+            raise RefusedError(f"this task's object never starts on the {side}")
         if self._is_varied:
             self._variety = variety.draw(self.model, random, taken_m)
             self.set_state(self.state())

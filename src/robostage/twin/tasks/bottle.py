@@ -35,6 +35,9 @@ class Bottle(Task):
         truth.place(BOTTLE, lying @ poses.pose(rotation=poses.rotation_from_rpy(0, math.pi / 2, 0)))
         return poses.apply(lying, [(x, 0, 0) for x in (-0.16, -0.08, 0, 0.08)])[:, :2]
 
+    def object_m(self, truth: Truth) -> Floats:
+        return truth.world_from(BOTTLE)[:3, 3]
+
     def is_lifted(self, truth: Truth) -> bool:
         return bool(truth.world_from(BOTTLE)[2, 3] > _RADIUS_M + LIFTED_M)
 

@@ -34,6 +34,9 @@ class PickPlace(Task):
         truth.place(BASKET, basket := on_table(*basket_m, random.uniform(-np.pi, np.pi)))
         return np.vstack([block_m[:2], _BASKET.corners_m(basket)])
 
+    def object_m(self, truth: Truth) -> Floats:
+        return truth.world_from(BLOCK)[:3, 3]
+
     def is_lifted(self, truth: Truth) -> bool:
         return bool(truth.world_from(BLOCK)[2, 3] > BLOCK_HALF_M + LIFTED_M)
 

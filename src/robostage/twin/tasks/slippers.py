@@ -52,6 +52,9 @@ class Slippers(Task):
         is_there = math.dist(slipper[:3, 3], self._place_m(truth, name)) < WITHIN_M
         return bool(is_there and slipper[2, 2] > 0.9 and is_let_go(truth, slipper[:3, 3]))
 
+    def object_m(self, truth: Truth) -> Floats:
+        return truth.world_from(next(iter(SIDES)))[:3, 3]
+
     def is_lifted(self, truth: Truth) -> bool:
         return any(truth.world_from(name)[2, 3] > _SOLE_M[2] + LIFTED_M for name in SIDES)
 

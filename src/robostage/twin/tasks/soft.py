@@ -56,6 +56,9 @@ class _Soft(Task):
                 truth.place(BASKET, basket)
                 return np.vstack([vertices_m[:, :2], _BASKET.corners_m(basket)])
 
+    def object_m(self, truth: Truth) -> Floats:
+        return np.asarray(truth.vertices_m.mean(axis=0))
+
     def is_lifted(self, truth: Truth) -> bool:
         return bool(truth.vertices_m[:, 2].min() > self.radius_m + LIFTED_M)
 

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import mujoco
 import numpy as np
@@ -12,6 +12,8 @@ from robostage.geometry.arrays import Floats
 from robostage.twin.hand import Script, ScriptedHand
 from robostage.twin.truth import Truth
 
+Side = Literal["left", "right"]
+"""As the arm sees it, so left is toward +y."""
 LIFTED_M = 0.02
 _LET_GO_M, _AWAY_M = 0.075, 0.12
 
@@ -27,6 +29,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def scatter(self, truth: Truth, random: np.random.Generator) -> Floats:
         """Put the objects at a start. Returns points, as x and y, that cover them."""
+
+    @abc.abstractmethod
+    def object_m(self, truth: Truth) -> Floats:
+        """Where that is which is to be grasped first."""
 
     @abc.abstractmethod
     def is_lifted(self, truth: Truth) -> bool: ...

@@ -1,0 +1,50 @@
+"""The calibration-aware policy from cameras that it has never seen. Its takes and models are made once, and kept."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from robostage import extras
+from robostage.bench.cache import cache_folder
+from robostage.bench.row import Row
+from robostage.learning.campaign import Model, train_all
+from robostage.learning.settings import Settings
+from robostage.policy.tally import tally
+from robostage.twin.demonstrations import Demonstrations
+from robostage.twin.evaluation import run_all, series
+from robostage.twin.trials import Trial
+from robostage.twin.viewpoints import Study
+
+_RIG, _TAKES, _DSLRS, _TRIALS = "sim4", 80, 4, 50
+_FIRST_START = 1000  # past those on which the recipe was chosen
+_PAPERS_TASKS = "towel", "slippers", "bottle", "cable", "rope"
+
+
+def _tried(task: str, study: Study | None = None, **conditions: Any) -> dict[str, Any]:
+    folder = cache_folder("viewpoints") / task
+    takes = Demonstrations(task, _TAKES, folder / "takes", _RIG, dslrs=_DSLRS)
+    train_all(takes, [model := Model(folder / "keypoints.onnx", takes, Settings(encoder="keypoints"))])
+    first = Trial(str(model.path), _RIG, task, _FIRST_START, **conditions)
+    return tally(each.stage for each in run_all(series(first, _TRIALS, study)))
+
+
+def _row(name: str, result: dict[str, Any], how: str) -> Row:
+    low, high = result["interval"]
+    method = f"pick_place {how}, {result['trials']} trials (95% interval {low:.2f} to {high:.2f})"
+    return Row(f"viewpoints.{name}_success", result["success_rate"], "share", method)
+
+
+def measure(scratch: Path) -> Iterator[Row]:
+    extras.require("train")
+    yield _row("novel3", _tried("pick_place", novel_views=3), "with 3 of 4 views novel")
+    yield _row("rotation", _tried("pick_place", "rotation"), "with all four cameras at each place of the rotation cap")
+    errors: dict[str, Any] = {"error_m": 0.005, "error_rad": math.radians(0.5), "lost_views": 1}
+    yield _row(
+        "miscalibrated", _tried("pick_place", **errors), "with each camera out by 5 mm and 0.5 degrees, and one lost"
+    )
+    rates = {task: [_tried(task, novel_views=count)["success_rate"] for count in (0, 3)] for task in _PAPERS_TASKS}
+    usual, novel = map(sum, zip(*rates.values(), strict=True))
+    each = ", ".join(f"{task} {after:.2f} of {before:.2f}" for task, (before, after) in rates.items())
+    how = f"mean success with 3 novel views over that with training views, {_TRIALS} trials each: {each}"
+    yield Row("viewpoints.retention", novel / usual if usual else 0.0, "ratio", how)
