@@ -115,7 +115,11 @@ def test_a_stale_camera_holds_the_arm_and_a_policy_that_does_not_fit_is_refused(
     assert not client.wait(lambda: graph.safety["source"], 0.7)  # a takeover during a hold lasts too
     client.call("/safety/resume")
     assert follows(graph, "policy")
-    client.call("/policy/stop")
+    node = node_process(graph, "policy")
+    node.suspend()
+    pause(client, 0.9)
+    node.resume()
+    assert client.wait(lambda: graph.policy.health.message == "stopped: its node stalled", 3)
     model = onnx.load(SHIPPED)
     model.metadata_props[0].value = model.metadata_props[0].value.replace('"rate_hz":30.0', '"rate_hz":60.0')
     onnx.save(model, tmp_path / "fast.onnx")
@@ -158,5 +162,9 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
     assert images.rgb_of(overlays[-1]).shape == (120, 160, 3)
     rows = list(csv.DictReader((tmp_path / "trials/results.csv").read_text().splitlines()))
     assert sorted((row["place"], row["grasp"]) for row in rows) == [("0", "1"), ("1", "0")]
-    assert [take["label"] for take in list_takes(graph.out)[-2:]] == ["success", "failure"]
+    takes = list_takes(graph.out)[-2:]
+    assert [(take["label"], take["operator"]) for take in takes] == [
+        ("success", "blind trial"),
+        ("failure", "blind trial"),
+    ]
     assert "alpha" in (tmp_path / "trials/results.tex").read_text()

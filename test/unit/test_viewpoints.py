@@ -25,6 +25,9 @@ from robostage.policy.warping import KINDS
 from robostage.rig.calibration import Calibrated
 from robostage.rig.frames import world_from_links
 from robostage.rig.loader import load_lab
+from robostage.twin.evaluation import series
+from robostage.twin.stage_maps import draw_map
+from robostage.twin.trials import Outcome, Trial
 from robostage.twin.viewpoints import STUDIES, TRAINING_SETS
 from robostage.twin.world import World
 
@@ -159,3 +162,17 @@ def test_a_take_from_another_viewpoint_says_where_its_cameras_were(tmp_path):
     column, row = episode.lens(camera.name).project(poses.apply(poses.inverse(pose), block_m)).round().astype(int)
     red, green, _ = episode.frame(camera.name, 0).pixels[row, column].astype(int)
     assert red > 2 * green
+
+
+def test_a_map_shows_each_stage_where_it_happened(tmp_path):
+    trials = series(Trial("", "", "", 0), 30, "translation")
+    stages = ["miss" if t.viewpoint.right_m > 0.1 else "grasp" if t.viewpoint.up_m > 0.06 else "place" for t in trials]
+    draw_map(
+        tmp_path / "map.png", "$a_$", [(t, Outcome(s, 0, 0, 0, (0, 0))) for t, s in zip(trials, stages, strict=True)]
+    )
+    blue, green, red = cv2.imread(str(tmp_path / "map.png"))[:-60].astype(int).transpose(2, 0, 1)
+    miss, grasp, place = (np.argwhere(each) for each in (red > green + 100, green > blue + 100, green > red + 70))
+    assert (len(trials), len(miss) / len(place), len(grasp) / len(place)) == pytest.approx(
+        (50, 5 / 16, 4 / 16), abs=0.03
+    )
+    assert (miss[:, 1].min() >= place[:, 1].max(), grasp[:, 0].max() <= place[:, 0].min()) == (True, True)

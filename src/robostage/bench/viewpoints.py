@@ -16,14 +16,14 @@ from robostage.twin.evaluation import run_all, series
 from robostage.twin.trials import Trial
 from robostage.twin.viewpoints import Study
 
-_RIG, _TAKES, _DSLRS, _TRIALS = "sim4", 80, 4, 50
+_RIG, _TAKES, _TRIALS = "sim4", 80, 50  # with no DSLRs, which would have seen most of the rotation cap
 _FIRST_START = 1000  # past those on which the recipe was chosen
 _PAPERS_TASKS = "towel", "slippers", "bottle", "cable", "rope"
 
 
 def _tried(task: str, study: Study | None = None, **conditions: Any) -> dict[str, Any]:
     folder = cache_folder("viewpoints") / task
-    takes = Demonstrations(task, _TAKES, folder / "takes", _RIG, dslrs=_DSLRS)
+    takes = Demonstrations(task, _TAKES, folder / "takes", _RIG)
     train_all(takes, [model := Model(folder / "keypoints.onnx", takes, Settings(encoder="keypoints"))])
     first = Trial(str(model.path), _RIG, task, _FIRST_START, **conditions)
     return tally(each.stage for each in run_all(series(first, _TRIALS, study)))

@@ -9,11 +9,13 @@ from robostage.cli import terminal
 from robostage.learning.campaign import Cell, Model, work_out
 from robostage.learning.settings import Preset, Settings
 from robostage.policy.tally import write_table
+from robostage.rig.loader import load_lab
 from robostage.rig.schema import TaskName
 from robostage.twin.demonstrations import Demonstrations
 from robostage.twin.evaluation import series
 from robostage.twin.trials import Trial
 from robostage.twin.viewpoints import STUDIES, TrainingSet
+from robostage.twin.world import World
 
 METHODS: dict[str, tuple[TrainingSet, dict[str, Any]]] = {
     "plain": ("one", {"encoder": "arbitrary"}),
@@ -62,6 +64,7 @@ def study(
         )
     extras.require("train")
     Settings(preset=budget.preset, steps=budget.steps).completed()
+    World(load_lab(budget.rig, task=budget.task), side="right")  # refuses a task with no sides, before the work
     wanted = [cell for method in METHODS if method in methods for cell in _cells(out.absolute(), method, budget)]
     cells = work_out(out, dataclasses.asdict(budget), wanted)
     done = [method for method in METHODS if all(f"{method}/{test}" in cells for test in _TESTS)]

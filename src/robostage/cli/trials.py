@@ -122,6 +122,9 @@ def _roll_out(client: "Client", policy: "Status", session: BlindTrials, longest_
     """Also whether the policy that is due, and no other, drove it."""
     client.set_parameters("policy", policy=str(session.policy))
     client.wait(lambda: policy["digest"] == session.digest and not policy["waiting"], 5)
+    if is_unnamed := not client.take["operator"]:  # or the policy's node would put its digest there, for all to see
+        client.set_parameters("director", operator="blind trial")
+        client.wait(lambda: client.take["operator"], 2)
     due = session.digest, str(int(policy["rollouts"]) + 1)
     take = Take(Path(client.call("/take/start")))
 
@@ -135,6 +138,8 @@ def _roll_out(client: "Client", policy: "Status", session: BlindTrials, longest_
     finally:
         with contextlib.suppress(RefusedError):  # it may have been ended at the console
             client.call("/take/stop")
+        if is_unnamed:
+            client.set_parameters("director", operator="")
     return take, is_due() and policy.age_s < 1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from robostage.control.grip_pickup import GripPickup
 from robostage.control.interventions import Interventions
 from robostage.control.limiter import NO_SOLUTION, Limiter
-from robostage.control.wishes import STALE_S, BadWishError, Track, Wish
+from robostage.control.wishes import POLICY_PRESENT_S, STALE_S, BadWishError, Track, Wish
 from robostage.geometry.arrays import Floats
 from robostage.messages.health import NEEDS_BUTTON
 from robostage.messages.topics import WISHES
@@ -21,7 +21,6 @@ _LONGEST_STEP_S = 2 / RATE_HZ  # time lost to a stall is never made up with a la
 _HALTED_S = 0.04  # after this long with no command, the arm is standing at the last one
 _ARM_LOST_S = 1.0
 _MAX_LAG_RAD = 0.35
-_POLICY_WAITS_S = 0.25
 _MOVED_RAD = 0.03
 _MOVED_GRIPPER_M = 0.003
 
@@ -66,8 +65,8 @@ class SafetyFilter:
         self._button_s = now_s if held else -math.inf
 
     def on_wish(self, now_s: float, source: str, wish: Wish) -> None:
-        if source == "policy":  # one that holds names its joints, and one that has ended doesn't
-            self._policy_waits_until_s = now_s + _POLICY_WAITS_S if wish.names and not wish.points else -math.inf
+        if source == "policy":  # one that only holds names its joints, and one that has ended doesn't
+            self._policy_waits_until_s = now_s + POLICY_PRESENT_S if wish.names else -math.inf
         if not wish.points:
             self.release(source)
             return

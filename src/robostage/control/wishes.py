@@ -15,6 +15,8 @@ _MAX_EARLY_S = 0.05
 _MAX_MAGNITUDE = 100.0
 _STREAM_PERIOD_S = 0.06
 _STREAM_COUNT = 3
+POLICY_PRESENT_S = 1.0
+"""For so long after a policy's last word, whoever else drives overrides it."""
 
 
 class Wish(NamedTuple):

@@ -20,6 +20,7 @@ def _pretrained(name: str) -> Any:
     extras.require("backbones")
     import transformers
 
+    transformers.logging.set_verbosity_error()  # or it reports the classifier, which is not used, as unexpected
     source = _SHORT_NAMES.get(name.lower()) or str(Path(name).expanduser())
     try:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)

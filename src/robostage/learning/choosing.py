@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from robostage.errors import RefusedError
+from robostage.learning.syllabus import Syllabus
 from robostage.policy.runtime import Policy
 from robostage.twin import evaluation
 from robostage.twin.trials import Trial
@@ -21,7 +22,7 @@ def candidate_steps(steps: int) -> list[int]:
 
 
 def successes(
-    steps: Sequence[int], exported: Callable[[int], Path], rig: str | None, task: str, count: int
+    steps: Sequence[int], exported: Callable[[int], Path], rig: str | None, syllabus: Syllabus, count: int
 ) -> dict[int, int]:
     """Of each step, on the same starts, until one has no failure. Nothing if the twin can't run the policy here."""
     scores: dict[int, int] = {}
@@ -29,7 +30,11 @@ def successes(
         path = exported(step)
         try:
             fitting = evaluation.rig_for(Policy(path, "cpu").card, path, rig)
-            outcomes = evaluation.run_all([Trial(str(path), fitting, task, _FIRST_START + n) for n in range(count)])
+            outcomes = evaluation.run_all(
+                evaluation.series(
+                    Trial(str(path), fitting, syllabus.twin_task, _FIRST_START, side=syllabus.side), count
+                )
+            )
         except RefusedError as error:
             print(f"The last step is kept untried: {error}", file=sys.stderr)
             return {}

@@ -112,7 +112,7 @@ class _Run:
         job, syllabus, scores = self._job, self._syllabus, dict[int, int]()
         if job.rollouts and syllabus.twin_task:
             kept = [step for step in self._candidates if self._weights(step).exists()]
-            scores = choosing.successes(kept, self._candidate, job.rig, syllabus.twin_task, job.rollouts)
+            scores = choosing.successes(kept, self._candidate, job.rig, syllabus, job.rollouts)
         step = max(scores, key=scores.__getitem__, default=self._trainer.step)
         if job.out.exists():
             shutil.copy2(job.out, job.run_folder / "previous.onnx")

@@ -56,7 +56,7 @@ class Settings:
     aux: Literal["on", "off"] = "on"
     """Whether it also learns where the tool next grasps and lets go. The paper's policies don't."""
     actions: Literal["joints", "tool"] = "joints"
-    """What the head predicts: the joints, or the tool's pose in the world's frame."""
+    """What the head predicts: changes of the joints, or of the tool's pose in the world's frame."""
     backbone: str | None = None
     """Pretrained: dinov2-small, resnet-18, another of their kinds by its name at Hugging Face, or a folder."""
     tune_backbone: bool = False

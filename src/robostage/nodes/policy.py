@@ -1,11 +1,13 @@
 """Cameras and joint states in, /command/policy out. It drives from /policy/start, or from the start of a take."""
 
 import functools
+import re
 import time
 from typing import Any, cast
 
 from rcl_interfaces.msg import SetParametersResult
 
+from robostage.control.wishes import POLICY_PRESENT_S
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Pixels
 from robostage.jobs import priority
@@ -47,7 +49,7 @@ class PolicyNode(RigNode):
         self._subscriptions: list[Any] = []
         self._is_running, self._services, self._texts = False, Services(self), dict[str, str]()
         self._rollouts, self._ended_because, self._take_state, self._take_id = 0, "", "", ""
-        self._command, self._timer = Commanded(self), None
+        self._command, self._timer, self._ticked_s = Commanded(self), None, 0.0
         self._wish = self.publisher(topics.WISHES["policy"])
         self._load(file)
         self._services.set_parameters("director", {})  # so that the service is found before it is needed
@@ -108,21 +110,25 @@ class PolicyNode(RigNode):
             try:
                 if before:
                     self._start()
-                    self._describe_take()
+                    policy, tasks = self._driver.policy, self._driver.policy.card.tasks
+                    self._describe_take(
+                        {"operator": f"policy {policy.digest}", "task": tasks[0] if len(tasks) == 1 else ""}
+                    )
             except RefusedError as error:
                 self._stop(str(error))
         elif self._take_state != before and self._take_state != "recording" and before:
             self._stop("")
+        if self._take_state == "idle" != before:
+            self._describe_take({})
 
-    def _describe_take(self) -> None:
-        """Unless a person has."""
-        policy = self._driver.policy
-        own = {
-            "operator": f"policy {policy.digest}",
-            "task": policy.card.tasks[0] if len(policy.card.tasks) == 1 else "",
-        }
-        self._texts = {name: text for name, text in own.items() if self._take[name] in ("", self._texts.get(name))}
-        self._services.set_parameters("director", self._texts).done()
+    def _describe_take(self, texts: dict[str, str]) -> None:
+        """What a person has typed stays. What this node gave before, perhaps before a restart, doesn't."""
+        if re.fullmatch("policy [0-9a-f]{16}", self._take["operator"]):
+            self._texts["operator"] = self._take["operator"]
+        free = [name for name in ("operator", "task") if self._take[name] in ("", self._texts.get(name))]
+        self._texts = {name: texts.get(name, "") for name in free}
+        if changes := {name: text for name, text in self._texts.items() if text != self._take[name]}:
+            self._services.set_parameters("director", changes).done()
 
     def _start(self) -> str:
         if self._safety["state"] in ("", "stopped") or self._safety.age_s > 1:
@@ -130,6 +136,7 @@ class PolicyNode(RigNode):
         if "policy" in self._safety["overridden"]:
             raise RefusedError("the operator has overridden the policy. Resume first")
         self._is_running, self._ended_because, self._rollouts = True, "", self._rollouts + 1
+        self._ticked_s = time.monotonic()
         self._driver.begin(time.time(), self._rollouts)
         return "running"
 
@@ -143,8 +150,10 @@ class PolicyNode(RigNode):
         if not self._is_running or (commanded := self._command.target(self._names)) is None:
             return
         now_s, safety = time.time(), self._safety
-        if safety["state"] == "stopped":
-            self._stop("the arm was stopped")
+        ticked_s, self._ticked_s = self._ticked_s, time.monotonic()
+        if safety["state"] == "stopped" or self._ticked_s - ticked_s > 0.8 * POLICY_PRESENT_S:
+            # After so long a silence, the filter may have let someone drive without counting it as a takeover.
+            self._stop("the arm was stopped" if safety["state"] == "stopped" else "its node stalled")
             return
         if (
             "policy" in safety["overridden"]
@@ -177,10 +186,10 @@ class PolicyNode(RigNode):
             return Health("overridden, until a resume", Level.WARN, values)
         if why := problem or (self._driver.pilot.holding_because if self._is_running else ""):
             return Health(f"holding: {why}", Level.WARN, values)
-        if silent := self._driver.pilot.observations.silent(time.time()):
-            return Health(f"doing without {', '.join(silent)}", Level.WARN, values)
         if self._ended_because:
             return Health(f"stopped: {self._ended_because}", Level.WARN, values)
+        if silent := self._driver.pilot.observations.silent(time.time()):
+            return Health(f"doing without {', '.join(silent)}", Level.WARN, values)
         return Health(
             f"{'running' if self._is_running else 'ready'} on the {'GPU' if device == 'cuda' else 'CPU'}", values=values
         )

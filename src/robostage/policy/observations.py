@@ -36,7 +36,7 @@ class Observations:
 
     def __init__(self, card: Card, cameras: Sequence[str], spare_views: int = 0) -> None:
         """It carries on without as many as `spare_views` of the cameras."""
-        if spare_views > (most := max(len(cameras) - LEAST_VIEWS, 0) * card.is_calibrated):
+        if not 0 <= spare_views <= (most := max(len(cameras) - LEAST_VIEWS, 0) * card.is_calibrated):
             raise RefusedError(f"this policy can do without {most} of its {len(cameras)} views, and not {spare_views}")
         self._spare_views, latencies_s = spare_views, {view.name: view.latency_s for view in card.views}
         self._period_s, self._back_s = 1 / card.rate_hz, np.arange(card.history)[::-1] / card.rate_hz

@@ -116,6 +116,8 @@ class _Eyes:
 def run(trial: Trial) -> Outcome:
     stat, random, start = Path(trial.policy).stat(), np.random.default_rng([trial.seed, 3]), FIRST_START + trial.seed
     lab, policy, cameras, renderer = _studio(*trial[:3], trial.views, trial.averaged, (stat.st_mtime_ns, stat.st_size))
+    if (trial.error_m or trial.error_rad) and not policy.card.is_calibrated:
+        raise RefusedError("this policy is not told its cameras' poses, so they can have no error")
     pilot = Pilot(policy.card, [camera.name for camera in cameras], spare_views=trial.lost_views)
     mounts = novel_views.mounts(cameras, policy.card.trained_views, trial.novel_views, random)
     mounts = [mount @ trial.viewpoint.old_from_new(camera) for camera, mount in zip(cameras, mounts, strict=True)]
