@@ -37,7 +37,7 @@ class Encoder(nn.Module, abc.ABC):
 
     def look_at_strips(self, views: Sequence[Tensor], lines: Sightlines | None) -> Tensor:
         """For one sample, from what `resizing` makes of each view."""
-        return self._look(self.patches.of_strips(torch.cat(list(views))), lines, 1)[0]
+        return self._look(self.patches.of_strips([torch.cat(list(views))]), lines, 1)[0]
 
     @abc.abstractmethod
     def _look(self, patches: Tensor, lines: Sightlines | None, samples: int) -> tuple[Tensor, Tensor]: ...
@@ -67,7 +67,7 @@ class FixedViews(Encoder):
         return self._look(self.patches.of_frames(frames), lines, len(frames))
 
     def look_at_strips(self, views: Sequence[Tensor], lines: Sightlines | None) -> Tensor:
-        return super().look_at_strips([torch.cat(list(views), 2)], lines)
+        return self._look(self.patches.of_strips(views), lines, 1)[0]
 
     def _look(self, patches: Tensor, lines: Sightlines | None, samples: int) -> tuple[Tensor, Tensor]:
         logs = self.spotter(patches)[0].unflatten(1, (self.views, MARKS))

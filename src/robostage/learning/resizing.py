@@ -25,18 +25,14 @@ shrink (uint8[{history}, height, width, 3] frames) => (uint8[1, {side}, {depth},
     width = Shape <start = 2, end = 3> (frames)
     far_rows = Mul(row_places, height)
     row_pairs = Div(far_rows, quarters)
-    rows_first = Gather(row_pairs, first)
-    rows_second = Gather(row_pairs, second)
+    rows_first, rows_second = Split(row_pairs)
     {rows}
     by_row = Reshape(rows, by_row_shape)
     transposed = Transpose(by_row)
     by_column = Reshape(transposed, by_column_shape)
     far_columns = Mul(column_places, width)
     column_pairs = Div(far_columns, quarters)
-    starts = Mul(column_pairs, channel_count)
-    picks = Add(starts, channels)
-    columns_first = Gather(picks, first)
-    columns_second = Gather(picks, second)
+    columns_first, columns_second = Split(column_pairs)
     {columns}
     strips = Reshape(columns, strips_shape)
 }}"""
@@ -52,15 +48,11 @@ def resizing_graph(name: str, size_px: int, history: int) -> onnx.GraphProto:
         "half": np.float32(0.5),
         "one": np.float32(1),
         "zero": np.uint8(0),
-        "first": 0,
-        "second": 1,
         "quarters": 4 * size_px,
-        "row_places": places.swapaxes(1, 2).reshape(2, -1),
-        "column_places": places[..., None],
-        "channel_count": 3 * history,
-        "channels": np.arange(3 * history),
+        "row_places": places.swapaxes(1, 2).ravel(),
+        "column_places": places.ravel(),
         "by_row_shape": [history * size_px, -1],
-        "by_column_shape": [-1, size_px],
+        "by_column_shape": [-1, 3 * history * size_px],
         "strips_shape": [1, side, depth, side],
     }
     graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(value), key) for key, value in constants.items())

@@ -1,6 +1,7 @@
 """A small U-Net that ends in heat maps. Their places generalise from few takes, where a flat vector doesn't."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -57,21 +58,24 @@ class Patches(nn.Module):
             made = made + self.backbone(frames[:, :, -1].flatten(0, 1).permute(0, 3, 1, 2), side)
         return made.relu_()
 
-    def of_strips(self, strips: Tensor) -> Tensor:
-        """The same from bytes by sample, column of patches, depth and row of patches, as a policy's file has them.
+    def of_strips(self, views: Sequence[Tensor]) -> Tensor:
+        """The same once trained, from each stacked view's bytes as a policy's file has them.
 
-        The depth is by view, column in the patch, colour, history and row in the patch.
+        Those are by sample, column of patches, depth and row of patches. The depth is by column in the patch, colour,
+        history and row in the patch. One view at a time stays in the processor's cache.
         """
-        weight = self.convolution.weight.unflatten(1, (-1, self._history, 3)).permute(0, 1, 5, 3, 2, 4).flatten(1) / 64
-        made = self.norm((weight @ strips.float() - 128 * weight.sum(1, keepdim=True)).permute(0, 2, 3, 1))
+        gain = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
+        weights = self.convolution.weight.unflatten(1, (-1, self._history, 3)).permute(1, 0, 5, 3, 2, 4).flatten(2)
+        weights = weights * gain[:, None] / 64
+        first, *others = (weight @ strips.float() for weight, strips in zip(weights, views, strict=True))
+        offset = self.norm.bias - gain * self.norm.running_mean - 128 * weights.sum((0, 2))
+        # Added by a convolution, after which ONNX Runtime keeps to its own fast layout.
+        ones = offset.new_ones(self.outputs, 1, 1, 1)
+        made = nn.functional.conv2d(sum(others, first).permute(0, 2, 3, 1), ones, offset, groups=self.outputs)
         if self.backbone:
-            side, depth = int(strips.shape[1]), 3 * self._history * CELL_PX**2
-            newest = strips.reshape(-1, side, int(strips.shape[2]) // depth, CELL_PX, 3, self._history, CELL_PX, side)[
-                :, :, :, :, :, -1
-            ]
-            made = made + self.backbone(
-                newest.permute(0, 2, 4, 6, 5, 1, 3).reshape(-1, 3, CELL_PX * side, CELL_PX * side), side
-            )
+            side = int(views[0].shape[1])
+            newest = torch.cat(list(views)).reshape(-1, side, CELL_PX, 3, self._history, CELL_PX, side)[:, :, :, :, -1]
+            made = made + self.backbone(newest.permute(0, 3, 5, 4, 1, 2).reshape(-1, 3, *[CELL_PX * side] * 2), side)
         return made.relu()
 
 

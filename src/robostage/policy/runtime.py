@@ -85,7 +85,7 @@ class Policy:
         for warp in self._warps:
             moved = optics and optics._replace(rays=np.array([warped(rays, warp) for rays in optics.rays]))
             chunks.append(self._run([[warped(frame, warp) for frame in history] for history in small], joints, moved))
-        return np.asarray(np.mean(chunks, axis=0, dtype=np.float64))
+        return np.asarray(sum(chunks) / len(chunks), np.float64)
 
     def _run(self, frames: Sequence[Sequence[Pixels]], joints: Floats, optics: Optics | None) -> Any:
         views = [np.stack(history) for history in frames]
