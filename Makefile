@@ -55,6 +55,8 @@ $(BIN)/pip:
 	$(PIP) --editable '.[ros]'
 	@touch $@
 
+# Most of torch and transformers is never imported, so only what the tests import is compiled.
 .venv/.test: $(PACKAGING) | $(BIN)/pip
-	$(PIP) --editable '.[ros,dev]'
+	$(PIP) --no-compile --editable '.[ros,dev]'
+	@$(BIN)/pytest --collect-only -qq > /dev/null || true
 	@touch $@ .venv/.demo

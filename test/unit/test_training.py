@@ -1,6 +1,7 @@
 """From takes to an ONNX file, on drawn takes whose frames show their own time and whose fifth joint never moves."""
 
 import dataclasses
+import functools
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ from support import ROOT, robostage
 
 from robostage.bench.mock_takes import joints_at, mock_take, read_marks
 from robostage.errors import RefusedError
+from robostage.experiments.choosing import success_rates
 from robostage.learning import job
 from robostage.learning.goals import goals_of
 from robostage.learning.imitation import Imitation
@@ -300,8 +302,10 @@ def test_the_checkpoint_with_the_most_successes_is_written_and_an_earlier_file_i
     monkeypatch.setattr(evaluation, "run_all", trials_of)
     monkeypatch.setattr(evaluation, "rig_for", lambda *_: "sim")
     (out := tmp_path / "p.onnx").write_text("earlier")
-    made = job.train(job.Job([takes], out, dataclasses.replace(TINY, head="bc"), rollouts=3))
-    assert ([each["successes"] for each in made["rollouts"]], Policy(out).card.steps) == ([1, 0, 2, 2], 6)
+    made = job.train(
+        job.Job([takes], out, dataclasses.replace(TINY, head="bc"), scores=functools.partial(success_rates, 3, None))
+    )
+    assert ([3 * each["success_rate"] for each in made["rollouts"]], Policy(out).card.steps) == ([1, 0, 2, 2], 6)
     bias = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(out).graph.initializer}[
         "network.head.trunk.last.bias"
     ]

@@ -8,7 +8,7 @@ from typing import Any
 from robostage import extras
 from robostage.bench.cache import cache_folder
 from robostage.bench.row import Row
-from robostage.learning.campaign import Model, train_all
+from robostage.experiments.campaign import Model, train_all
 from robostage.learning.settings import Settings
 from robostage.policy.tally import tally
 from robostage.twin.demonstrations import Demonstrations

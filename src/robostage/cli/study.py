@@ -6,7 +6,7 @@ from typing import Any
 
 from robostage import extras
 from robostage.cli import terminal
-from robostage.learning.campaign import Cell, Model, work_out
+from robostage.experiments.campaign import Cell, Model, work_out
 from robostage.learning.settings import Preset, Settings
 from robostage.policy.tally import write_table
 from robostage.rig.loader import load_lab

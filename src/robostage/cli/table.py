@@ -7,7 +7,7 @@ from pathlib import Path
 from robostage import extras
 from robostage.cli import terminal
 from robostage.errors import RefusedError
-from robostage.learning.campaign import Cell, Model, work_out
+from robostage.experiments.campaign import Cell, Model, work_out
 from robostage.learning.settings import Preset, Settings
 from robostage.policy.card import Encoder, Head
 from robostage.policy.tally import tally, write_table

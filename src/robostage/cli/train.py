@@ -1,5 +1,6 @@
 """robostage train"""
 
+import functools
 import shlex
 import sys
 from pathlib import Path
@@ -64,12 +65,14 @@ def train(
         terminal.print_json({"path": str(path)}) if json else print(f"Wrote {path}")
         return
     extras.require("train")
+    from robostage.experiments.choosing import success_rates
     from robostage.learning import job
 
     # A policy is passed around, so its file tells nothing of this machine's folders.
     command = shlex.join(["robostage", *(Path(word).name if word.startswith("/") else word for word in sys.argv[1:])])
+    scores = functools.partial(success_rates, rollouts, rig)
     made = job.train(
-        job.Job(folders, out, settings, selection, sampling_steps, cache, device, restart, command, rollouts, rig)
+        job.Job(folders, out, settings, selection, sampling_steps, cache, device, restart, command, scores)
     )
     if made and json:
         terminal.print_json(made)

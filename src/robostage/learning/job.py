@@ -1,9 +1,10 @@
 """From folders of takes to a policy's file."""
 
 import dataclasses
+import math
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import torch
 
 from robostage import files
 from robostage.errors import RefusedError
-from robostage.learning import choosing
 from robostage.learning.export import export
 from robostage.learning.imitation import Imitation, as_tensors
 from robostage.learning.settings import SAMPLING_STEPS, Settings
@@ -20,6 +20,8 @@ from robostage.learning.trainer import Team, Trainer, has_bfloat16, team_on
 from robostage.policy.card import Card
 from robostage.policy.runtime import digest_of
 from robostage.takes.catalogue import Selection
+
+_CANDIDATES = 1.0, 0.85, 0.7, 0.55
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Job:
     device: str = "auto"
     restart: bool = False
     command: str = ""
-    rollouts: int = 0
-    rig: str | None = None
+    scores: Callable[[Syllabus, Iterable[Path]], dict[int, float]] = lambda *_: {}
+    """Of as many of some late checkpoints' files as it cares to try, by step. The best is written."""
 
     @property
     def run_folder(self) -> Path:
@@ -63,7 +65,7 @@ class _Run:
         self._is_mixed = settings.precision == "mixed" or (settings.precision == "auto" and has_bfloat16(team.device))
         identity = dataclasses.asdict(settings) | {"takes": syllabus.digest}
         self._trainer = Trainer(self._subject, team, job.run_folder, identity, settings.learning_rate, self._is_mixed)
-        self._candidates = choosing.candidate_steps(settings.steps or 1)
+        self._candidates = list(dict.fromkeys(math.ceil(share * (settings.steps or 1)) for share in _CANDIDATES))
 
     def _weights(self, step: int) -> Path:
         return self._job.run_folder / f"step-{step}.pt"
@@ -104,15 +106,14 @@ class _Run:
         )
         return export(self._subject.network, card, as_tensors(syllabus.training.batch([0], 8)), path)
 
-    def _candidate(self, step: int) -> Path:
-        self._export(step, path := self._weights(step).with_suffix(".onnx").absolute())
-        return path
+    def _candidate_files(self) -> Iterator[Path]:
+        for step in (step for step in self._candidates if self._weights(step).exists()):
+            self._export(step, path := (self._job.run_folder / "candidate.onnx").absolute())
+            yield path
 
     def write(self) -> dict[str, Any]:
-        job, syllabus, scores = self._job, self._syllabus, dict[int, int]()
-        if job.rollouts and syllabus.twin_task:
-            kept = [step for step in self._candidates if self._weights(step).exists()]
-            scores = choosing.successes(kept, self._candidate, job.rig, syllabus, job.rollouts)
+        job, syllabus = self._job, self._syllabus
+        scores = job.scores(syllabus, self._candidate_files())
         step = max(scores, key=scores.__getitem__, default=self._trainer.step)
         if job.out.exists():
             shutil.copy2(job.out, job.run_folder / "previous.onnx")
@@ -122,7 +123,7 @@ class _Run:
             "digest": digest_of(job.out.read_bytes()),
             "takes": syllabus.takes,
             "steps": step,
-            "rollouts": [{"step": each, "successes": score, "trials": job.rollouts} for each, score in scores.items()],
+            "rollouts": [{"step": each, "success_rate": score} for each, score in scores.items()],
             "train_s": round(self._trainer.spent_s, 1),
             "views": [view.name for view in syllabus.views],
             "onnx_difference": difference,

@@ -22,9 +22,8 @@ from robostage.policy.card import View, movement
 from robostage.rig.urdf import TOOL, WORLD, Robot
 from robostage.takes.catalogue import Selection, Summary, chosen_takes, folded
 from robostage.takes.take import Take
-from robostage.twin.tasks.task import Side
 
-_VIEWS, _MANY_TAKES = 4, 10
+_VIEWS = 4
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,6 @@ class Syllabus:
         """Nothing unless all the takes are of one task on the twin."""
         tasks = {each.lesson.twin_task for each in self.training.lessons}
         return tasks.pop() if len(tasks) == 1 else ""
-
-    @property
-    def side(self) -> Side | None:
-        """Of the arm, if that is where each of many takes first grasps."""
-        is_left = [bool(each.lesson.goals[0, 0, 0, 1] > 0) for each in self.training.lessons]
-        return None if len(is_left) < _MANY_TAKES or len(set(is_left)) > 1 else "left" if is_left[0] else "right"
 
     @property
     def first(self) -> Lesson:

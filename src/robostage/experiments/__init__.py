@@ -1,0 +1,1 @@
+"""What joins learning to the twin, which learning itself never sees."""
