@@ -55,8 +55,6 @@ $(BIN)/pip:
 	$(PIP) --editable '.[ros]'
 	@touch $@
 
-# Most of torch and transformers is never imported, so only what the tests import is compiled.
 .venv/.test: $(PACKAGING) | $(BIN)/pip
-	$(PIP) --no-compile --editable '.[ros,dev]'
-	@$(BIN)/pytest --collect-only -qq > /dev/null || true
+	$(PIP) --editable '.[ros,dev]'
 	@touch $@ .venv/.demo
