@@ -55,6 +55,8 @@ $(BIN)/pip:
 	$(PIP) --editable '.[ros]'
 	@touch $@
 
+# pip would compile on one core, and all that is never imported too. A few of those files are not for this Python.
 .venv/.test: $(PACKAGING) | $(BIN)/pip
-	$(PIP) --editable '.[ros,dev]'
+	$(PIP) --no-compile --editable '.[ros,dev]'
+	@$(BIN)/python -m compileall -qq -j 0 -x '/(tests|transformers/models)/' .venv/lib || true
 	@touch $@ .venv/.demo

@@ -13,11 +13,9 @@ from sensor_msgs.msg import JointState
 from support import list_takes, listen, pause, positions, read_bag, robostage, write_rig
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robostage.errors import RefusedError
 from robostage.messages import images, topics
-from robostage.messages import types as msg
 from robostage.messages.health import Level, health_by_node
-from robostage.messages.topics import NEWEST, Topic
+from robostage.messages.topics import NEWEST
 from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import private_graph
 from robostage.nodes.wire import qos_profile
@@ -175,34 +173,3 @@ def test_a_second_graph_on_the_domain_is_refused(graph, tmp_path):
     assert (result.returncode, "already running" in result.stderr) == (1, True)
     pause(graph.client, 1.2)
     assert safety["state"] == "holding"
-
-
-def test_a_take_waits_for_a_late_best_effort_publisher(capture, tmp_path):
-    graph = capture(
-        write_rig(tmp_path, live=0, dslrs=0, light="none", recording={"extra_topics": ["/note"]}), ready=False
-    )
-    client, note = graph.client, Topic("/note", msg.String, NEWEST)
-    recorder = Status(client, topics.RECORDER_STATUS)
-    assert client.wait(lambda: recorder["missing"] == "/note", 60)
-    outlets, start_s = [], time.monotonic()
-
-    def speak():
-        if time.monotonic() - start_s > 2:
-            outlets.append(outlets[0] if outlets else client.publisher(note))
-            outlets[0].send(msg.String("here"))
-
-    speaking = client.every(0.1, speak)
-    path = Path(client.call("/take/start"))
-    assert time.monotonic() - start_s > 2
-    pause(client, 2.0)
-    speaking.cancel()
-    assert client.wait(lambda: "silent: /note" in client.take.health.message, 3)
-    client.call("/take/stop")
-    assert read_bag(path / "bag", "/note")["/note"][0][1].data == "here"
-
-
-def test_too_little_disk_refuses_the_take(capture, tmp_path):
-    graph = capture(write_rig(tmp_path, live=0, dslrs=0, recording={"reserve_gb": 1e6}), teleop="none")
-    with pytest.raises(RefusedError, match="too little disk"):
-        graph.client.call("/take/start")
-    assert list_takes(tmp_path / "takes") == []

@@ -17,7 +17,9 @@ from support import list_takes, listen, pause, positions, read_bag, stamp_s, sur
 from robostage.bench.operator import node_process
 from robostage.errors import RefusedError
 from robostage.messages import topics
+from robostage.messages import types as msg
 from robostage.messages.health import Level, health_by_node
+from robostage.messages.topics import NEWEST, Topic
 from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import private_graph, wait_for_movies
 
@@ -56,6 +58,37 @@ def test_ending_the_launcher_brakes_the_arm_closes_the_take_and_leaves_nothing(c
     assert steps[np.flatnonzero(steps)[-1]] < steps.max() / 2  # it slowed down, and was not cut off
     assert np.abs(bag["/joint_states"][-1][1].velocity[:6]).max() < 0.02
     assert "Traceback" not in graph.log
+
+
+def test_a_take_waits_for_a_late_best_effort_publisher(capture, tmp_path):
+    graph = capture(
+        write_rig(tmp_path, live=0, dslrs=0, light="none", recording={"extra_topics": ["/note"]}), ready=False
+    )
+    client, note = graph.client, Topic("/note", msg.String, NEWEST)
+    recorder = Status(client, topics.RECORDER_STATUS)
+    assert client.wait(lambda: recorder["missing"] == "/note", 60)
+    outlets, start_s = [], time.monotonic()
+
+    def speak():
+        if time.monotonic() - start_s > 2:
+            outlets.append(outlets[0] if outlets else client.publisher(note))
+            outlets[0].send(msg.String("here"))
+
+    speaking = client.every(0.1, speak)
+    path = Path(client.call("/take/start"))
+    assert time.monotonic() - start_s > 2
+    pause(client, 2.0)
+    speaking.cancel()
+    assert client.wait(lambda: "silent: /note" in client.take.health.message, 3)
+    client.call("/take/stop")
+    assert read_bag(path / "bag", "/note")["/note"][0][1].data == "here"
+
+
+def test_too_little_disk_refuses_the_take(capture, tmp_path):
+    graph = capture(write_rig(tmp_path, live=0, dslrs=0, recording={"reserve_gb": 1e6}), teleop="none")
+    with pytest.raises(RefusedError, match="too little disk"):
+        graph.client.call("/take/start")
+    assert list_takes(tmp_path / "takes") == []
 
 
 def test_after_sigkill_saved_takes_are_whole_and_the_open_one_is_recovered(capture, tmp_path):

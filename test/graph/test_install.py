@@ -11,6 +11,7 @@ def test_the_demo_runs_in_a_fresh_environment_from_a_wheel_built_from_the_source
     # The ROS builds of this environment have set these for themselves.
     own = ("LD_LIBRARY_PATH", "_ROS_WHEELS_BOOTSTRAP_COMPLETE", "PYTHONPATH")
     environment = {name: value for name, value in os.environ.items() if name not in own}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each node would compile all that it imports
 
     def run(*command, status=0):
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=tmp_path, env=environment)
