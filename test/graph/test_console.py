@@ -133,7 +133,7 @@ def test_a_take_is_driven_recorded_labelled_and_replayed_with_keys(graph, page):
     assert [lit.pose.position.x, lit.pose.position.y, lit.pose.position.z] == KEEP_OUT["centre_m"]
     page.keyboard.up("d")
     page.keyboard.press("Enter")
-    expect(page.locator("#take-state")).to_contain_text("Saving")
+    assert comes_to(graph, lambda: graph.client.take["state"] != "recording")  # a busy page may skip "Saving"
     for key in "n", "y":  # while it is being saved, as is the next take's task below
         page.keyboard.press(key)
     graph.client.set_parameters("director", task="<B>SWAY</b>")

@@ -93,7 +93,7 @@ def test_a_recording_gives_millimetres_infrared_device_time_and_a_count_of_drops
     got, last = [frame.number for frame in frames], frames[-1]
     assert feed.dropped == got[-1] - got[0] + 1 - len(got) >= 3
     assert np.median(np.abs(np.diff(stamps_s) - np.diff(got) / 30)) < 0.001
-    assert (last.rgb[0, 0, 0], last.depth_mm[60, 80]) == (last.number, 800 + last.number)
+    assert [(each.rgb[0, 0, 0], each.depth_mm[60, 80]) for each in frames[1:]] == [(n, 800 + n) for n in got[1:]]
     assert [grey[0, 0] - last.number for grey in last.infrared] == [1, 2]
     assert [lens.colour_from_lens[0, 3] for lens in lenses[0]] == pytest.approx([0, 0.015, 0.065])
     with pytest.raises(RefusedError, match="gives 160x120 at 30 Hz, and the rig says 640x480"):

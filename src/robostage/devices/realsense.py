@@ -20,6 +20,7 @@ except ImportError as error:
     raise RefusedError(f"pyrealsense2 can't load ({error}). Run: sudo apt-get install libusb-1.0-0") from error
 
 _QUEUED_FRAMES = 15
+_MOST_APART_FRAMES = 0.75  # colour and depth may run free of each other, and then the nearest are up to a half apart
 _EXPOSURE_UNIT_S = {True: 1e-6, False: 1e-4}  # by whether the sensor is the depth module, which is a D405's only one
 
 
@@ -102,12 +103,15 @@ class RealSense:
         return None
 
     def _unpack(self, frames: Any) -> Frame | None:
-        arrived_s, colour = time.monotonic(), frames.get_color_frame()
+        arrived_s, colour, raw = time.monotonic(), frames.get_color_frame(), frames.get_depth_frame()
         pair = [frames.get_infrared_frame(index) for index in (1, 2) if self._camera.infrared]
-        numbers = colour.frame_number, frames.get_depth_frame().frame_number
+        numbers = colour.frame_number, raw.frame_number
         # The pipeline fills a set with the last frame of any stream that has no new one.
         repeated = any(number == last for number, last in zip(numbers, self._numbers, strict=True))
-        if repeated or any(grey.frame_number != numbers[1] for grey in pair):
+        # So one that lags can be a whole frame behind. The first set is let by, as a recording may have no other.
+        is_timed = colour.frame_timestamp_domain == raw.frame_timestamp_domain and None not in self._numbers
+        apart = is_timed * abs(colour.timestamp - raw.timestamp) / 1000 * self._camera.rate_hz
+        if repeated or apart > _MOST_APART_FRAMES or any(grey.frame_number != numbers[1] for grey in pair):
             return None
         self._numbers = numbers
         depth = np.array(self._align.process(frames).get_depth_frame().get_data())
