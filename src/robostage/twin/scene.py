@@ -152,8 +152,8 @@ def _add_camera_housing(body: mujoco.MjsBody, mount: Floats, live: bool) -> None
 def _add_look(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Materials, lights and a room. Few triangles and no shadows, since a software renderer pays for each."""
     spec.stat.extent, spec.visual.map.znear, spec.visual.map.zfar = 1.0, 0.02, 15.0
-    quality = spec.visual.quality
-    quality.shadowsize, quality.offsamples, quality.numslices, quality.numstacks, quality.numquads = 0, 0, 14, 1, 1
+    quality = spec.visual.quality  # with one stack, a cylinder has no ends
+    quality.shadowsize, quality.offsamples, quality.numslices, quality.numstacks, quality.numquads = 0, 0, 14, 2, 1
     spec.visual.headlight.active = False
     for name, rgba in robot.colours.items():
         material = spec.add_material(name=name, rgba=rgba, specular=0)
