@@ -1,5 +1,6 @@
 """The twin's tasks: their demonstrators, their success rules, and simulated takes."""
 
+import itertools
 import json
 from typing import get_args
 
@@ -12,6 +13,7 @@ from robostage.dataset.episode import Episode
 from robostage.geometry import poses
 from robostage.rig.loader import load_lab
 from robostage.rig.schema import TaskName
+from robostage.twin.hand import ScriptedHand
 from robostage.twin.renderer import Renderer
 from robostage.twin.tasks.catalogue import Score
 from robostage.twin.world import World
@@ -33,6 +35,11 @@ def test_the_demonstrator_succeeds_nine_times_in_ten_by_way_of_a_grasp(task):
                 seen.append(score.stage)
         stages.append(list(dict.fromkeys(seen)))
     assert stages.count(["miss", "grasp", "place"]) >= 9
+
+
+def test_the_hand_does_not_chase_what_has_fallen_off_the_table():
+    hand = ScriptedHand(world_of("bottle").truth, 0)
+    assert list(itertools.islice(hand.move(hand.pointing_down((0.4, 0, -900)), within_m=0.01), 5)) == []
 
 
 def settled(world, duration_s=0.0):

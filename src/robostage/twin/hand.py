@@ -15,6 +15,7 @@ from robostage.twin.truth import Truth
 Script = Generator[None, None, None]
 ATTEMPTS = 3
 _SPEED_M_S, _TURN_RAD_S = 0.26, 0.9  # averages over a move
+_FARTHEST_M = 1.5
 _TREMOR_M, _TREMOR_HZ = 0.0002, np.array([7.1, 8.3, 9.7])
 _ROUGH_M = 0.015
 
@@ -73,6 +74,8 @@ class ScriptedHand:
         for attempt in range(ATTEMPTS):
             tool = self.truth.world_from_tool
             shift_m, (axis, angle_rad) = (goal - tool)[:3, 3], poses.axis_and_angle(goal @ poses.inverse(tool))
+            if math.hypot(*shift_m) > _FARTHEST_M:  # what has rolled off the table falls for ever
+                return
             if attempt:
                 if math.hypot(*shift_m) < within_m:
                     return
