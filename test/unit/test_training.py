@@ -37,7 +37,7 @@ from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import evaluation
 
-TINY = Settings(preset="tiny", size=32, chunk=8)
+TINY = Settings(encoder="fixed", preset="tiny", size=32, chunk=8)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -101,7 +101,7 @@ def test_the_file_gives_torchs_actions_from_images_of_any_size(takes, tmp_path, 
     assert not any(str(path).encode() in (tmp_path / "p.onnx").read_bytes() for path in (tmp_path, ROOT))
 
     subject, policy = (
-        Imitation(settings.completed(), gather([takes], Selection(), settings, None)),
+        Imitation(gather([takes], Selection(), settings.completed(), None)),
         Policy(tmp_path / "p.onnx"),
     )
     subject.load_state_dict(weights(tmp_path / "p.onnx"))
@@ -145,7 +145,7 @@ def test_mixed_precision_gives_the_gradients_of_full_precision_at_the_cpu_preset
     syllabus = gather([takes], Selection(), settings, None)
     for is_mixed in False, True:
         torch.manual_seed(0)
-        subject = Imitation(settings, syllabus)
+        subject = Imitation(syllabus)
         sum(subject.losses(subject.batch(0, 0), 0, torch.autocast("cpu", enabled=is_mixed)).values()).backward()
         gradients.append(subject.network.encoder.spotter.far[0][0].weight.grad.flatten())
     assert torch.cosine_similarity(*gradients, dim=0) > 0.8
@@ -317,7 +317,16 @@ def test_the_checkpoint_with_the_most_successes_is_written_and_an_earlier_file_i
 def test_a_pose_that_is_not_in_the_arms_frame_marks_nothing_and_triangulates_nothing(takes, tmp_path):
     take = Take(shutil.copytree(Store(takes).takes()[0].path, tmp_path / "000001-a"))
     assert np.isfinite(gather([tmp_path], Selection(), TINY.completed(), None).training.batch([0], 8).marks).any()
+
+    def chosen(**changes):
+        settings = dataclasses.replace(TINY, encoder="auto", **changes).completed()
+        syllabus = gather([tmp_path], Selection(), settings, None)
+        return syllabus.settings.encoder, [view.name for view in syllabus.trained_views]
+
+    assert chosen() == ("keypoints", ["front", "side"])
+    assert chosen(views=("side",))[0] == chosen(aux="off")[0] == "fixed"
     calibrations.add(take.path, take.calibration().model_copy(update={"anchored": False}))
+    assert chosen()[0] == "fixed"
     assert np.isnan(gather([tmp_path], Selection(), TINY.completed(), None).training.batch([0], 8).marks).all()
     with pytest.raises(RefusedError, match="only 0 of its cameras have a measured pose"):
         gather([tmp_path], Selection(), dataclasses.replace(TINY, encoder="keypoints").completed(), None)

@@ -16,6 +16,7 @@ from robostage.dataset.episode import Episode
 from robostage.learning.imitation import Imitation
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import Syllabus, gather
+from robostage.policy.optics import Optics
 from robostage.policy.runtime import Policy
 from robostage.policy.shrinking import shrink
 from robostage.takes.catalogue import Selection
@@ -66,7 +67,7 @@ def _times_ms(job: Callable[[], object], runs: int) -> list[float]:
 
 
 def _inference(cache: Path, syllabus: Syllabus, successes: str) -> Iterator[Row]:
-    policy, subject = Policy(cache / "policy-0.onnx", "cpu", threads=1), Imitation(Settings().completed(), syllabus)
+    policy, subject = Policy(cache / "policy-0.onnx", "cpu", threads=1), Imitation(syllabus)
     subject.load_state_dict(torch.load(cache / "policy.training/checkpoint.pt", "cpu")["subject"])
     eager = subject.network.eval()
     with Episode(syllabus.first.source.take) as episode:
@@ -76,10 +77,13 @@ def _inference(cache: Path, syllabus: Syllabus, successes: str) -> Iterator[Row]
         ]
         joints = episode.position[60:62]
 
+    told = policy.optics([view.calibration for view in policy.card.views if view.calibration])
+    optics = told and Optics(*(torch.from_numpy(part)[None] for part in told))
+
     def in_torch() -> object:
         small = torch.from_numpy(np.array([[shrink(frame, policy.card.size_px) for frame in own] for own in frames]))
         state, noise = torch.tensor(joints, dtype=torch.float32), torch.from_numpy(policy.noise)
-        return eager(small[None], state[None], noise[None], _BASELINE_STEPS).numpy()
+        return eager(small[None], state[None], noise[None], _BASELINE_STEPS, optics).numpy()
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

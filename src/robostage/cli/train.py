@@ -61,7 +61,8 @@ def train(
         from robostage.learning.preview import write_preview
 
         (path := out.with_suffix(".training") / "augmentations.png").parent.mkdir(parents=True, exist_ok=True)
-        write_preview(path, gather(folders, selection, settings.completed(), cache).training, settings)
+        syllabus = gather(folders, selection, settings.completed(), cache)
+        write_preview(path, syllabus.training, syllabus.settings)
         terminal.print_json({"path": str(path)}) if json else print(f"Wrote {path}")
         return
     extras.require("train")

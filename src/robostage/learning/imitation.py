@@ -13,7 +13,6 @@ from robostage.learning.goals import MARKED_GOALS
 from robostage.learning.kinematics import Chain
 from robostage.learning.network import Network
 from robostage.learning.samples import Batch
-from robostage.learning.settings import Settings
 from robostage.learning.syllabus import Syllabus
 from robostage.policy.optics import Optics
 
@@ -31,7 +30,8 @@ def as_tensors(batch: Batch, device: torch.device | str = "cpu") -> Batch:
     return Batch._make([*moved(batch[:-1]), batch.optics and Optics(*moved(batch.optics))])
 
 
-def network_for(settings: Settings, syllabus: Syllabus) -> Network:
+def network_for(syllabus: Syllabus) -> Network:
+    settings = syllabus.settings
     needs_chain = settings.aux == "on" or settings.actions == "tool" or settings.is_calibrated
     if needs_chain and not syllabus.robot:
         raise RefusedError("the takes don't describe their robot. Give --aux off, with --actions joints")
@@ -43,10 +43,11 @@ def network_for(settings: Settings, syllabus: Syllabus) -> Network:
 class Imitation(nn.Module):
     """Images cost far more than the rest. So what was seen in them is remembered, and learned from again."""
 
-    def __init__(self, settings: Settings, syllabus: Syllabus) -> None:
+    def __init__(self, syllabus: Syllabus) -> None:
         super().__init__()
+        settings = syllabus.settings
         assert settings.batch
-        self.network, self._syllabus, self._settings = network_for(settings, syllabus), syllabus, settings
+        self.network, self._syllabus, self._settings = network_for(syllabus), syllabus, settings
         self._seed, self._size, self.memory = settings.seed, settings.batch, list[Tensor]()
 
     def batch(self, step: int, rank: int) -> Batch:

@@ -45,23 +45,22 @@ class Job:
 
 def train(job: Job) -> dict[str, Any] | None:
     """What was made. Of several processes, only the first says."""
-    settings = job.settings.completed()
-    syllabus = gather(job.folders, job.selection, settings, job.cache)
+    syllabus = gather(job.folders, job.selection, job.settings.completed(), job.cache)
     job.run_folder.mkdir(parents=True, exist_ok=True)
     with team_on(job.device) as team:
         if (lock := files.try_lock(job.run_folder / f".lock{team.rank}")) is None:
             raise RefusedError(f"another run is training {job.out}")
         with lock:
-            run = _Run(job, settings, syllabus, team)
+            run = _Run(job, syllabus, team)
             run.learn()
             return None if team.rank else run.write()
 
 
 class _Run:
-    def __init__(self, job: Job, settings: Settings, syllabus: Syllabus, team: Team) -> None:
-        torch.manual_seed(settings.seed)
+    def __init__(self, job: Job, syllabus: Syllabus, team: Team) -> None:
+        torch.manual_seed((settings := syllabus.settings).seed)
         self._job, self._settings, self._syllabus, self._team = job, settings, syllabus, team
-        self._subject = Imitation(settings, syllabus)
+        self._subject = Imitation(syllabus)
         self._is_mixed = settings.precision == "mixed" or (settings.precision == "auto" and has_bfloat16(team.device))
         identity = dataclasses.asdict(settings) | {"takes": syllabus.digest}
         self._trainer = Trainer(self._subject, team, job.run_folder, identity, settings.learning_rate, self._is_mixed)
@@ -81,7 +80,10 @@ class _Run:
             path.unlink()
         rows, names = len(self._syllabus.training), ", ".join(view.name for view in self._syllabus.views)
         how = f"{team.size} x {team.device.type}{', mixed precision' * self._is_mixed}, from step {self._trainer.step}"
-        print(f"Training on {rows:,} rows, for the views {names}, on {how}", file=sys.stderr)
+        print(
+            f"Training the {self._settings.encoder} encoder on {rows:,} rows, for the views {names}, on {how}",
+            file=sys.stderr,
+        )
         self._trainer.run(self._keep)
 
     def _keep(self, step: int) -> None:

@@ -40,11 +40,12 @@ class Settings:
 
     head: Head = "diffusion"
     """Behaviour cloning, Diffusion Policy, or ACT, which runs with temporal ensembling."""
-    encoder: Encoder = "fixed"
+    encoder: Encoder | Literal["auto"] = "auto"
     """Fixed stacks its views as channels. Arbitrary learns from random views, and runs on any. Keypoints and rays
-    also know each camera's calibration, and run on any number."""
+    also know each camera's calibration, and run on any number. Auto is keypoints if there are two views or more, all
+    with measured poses, and --aux is on. Otherwise it is fixed."""
     views: tuple[str, ...] = ()
-    """The cameras to learn from. Without it the live ones, up to four, or for the other encoders than fixed all."""
+    """The cameras to learn from. Without it the live ones, up to four, or all if you name any encoder but fixed."""
     view_count: int | None = None
     """How many views the other encoders see at once in training. Without it, as many as are live, up to four."""
     size: int = 128
@@ -97,6 +98,10 @@ class Settings:
         return self.encoder in CALIBRATED
 
     @property
+    def sees_all_views(self) -> bool:
+        return self.encoder in ("auto", "fixed")
+
+    @property
     def warps(self) -> tuple[Kind, ...]:
         asked = self.augment or ("all",) * self.is_calibrated
         return tuple(kind for kind in KINDS if kind in asked or "all" in asked)
@@ -108,8 +113,8 @@ class Settings:
                 raise RefusedError(f"--{name.replace('_', '-')} is from {low:g} to {high:g}")
         if whole.size % 16 or (whole.width or 0) % 8:
             raise RefusedError("--size is a multiple of 16, and --width of 8")
-        if self.view_count and self.encoder == "fixed":
-            raise RefusedError("the fixed encoder sees all of --views, so it takes no --view-count")
+        if self.view_count and self.sees_all_views:
+            raise RefusedError(f"the {self.encoder} encoder sees all of --views, so it takes no --view-count")
         if "none" in self.augment and self.warps:
             raise RefusedError("--augment none goes with no other")
         if self.augment_schedule != "steady" and not self.warps:

@@ -5,8 +5,8 @@ import sys
 import xml.etree.ElementTree as ET
 import zlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
@@ -18,7 +18,7 @@ from robostage.learning import lessons
 from robostage.learning.lessons import Lesson, Source
 from robostage.learning.samples import Chapter, Samples, usable_rows
 from robostage.learning.settings import Settings
-from robostage.policy.card import View, movement
+from robostage.policy.card import LEAST_VIEWS, Encoder, View, movement
 from robostage.rig.urdf import TOOL, WORLD, Robot
 from robostage.takes.catalogue import Selection, Summary, chosen_takes, folded
 from robostage.takes.take import Take
@@ -28,6 +28,8 @@ _VIEWS = 4
 
 @dataclass(frozen=True)
 class Syllabus:
+    settings: Settings
+    """With the encoder chosen."""
     training: Samples
     validation: Samples | None
     views: list[View]
@@ -55,10 +57,10 @@ def _say(text: str) -> None:
 
 def gather(folders: Sequence[Path], selection: Selection, settings: Settings, cache: Path | None) -> Syllabus:
     chosen, passed, problems = _chosen(folders, selection)
-    newest, is_fixed = Take(Path(chosen[-1]["path"])).record(), settings.encoder == "fixed"
+    newest, sees_all = Take(Path(chosen[-1]["path"])).record(), settings.sees_all_views
     live = newest.live_cameras
-    wanted = tuple(dict.fromkeys(settings.views)) or (tuple(live[:_VIEWS]) if is_fixed else None)
-    count = len(wanted or ()) if is_fixed else settings.view_count or min(len(wanted or live) or _VIEWS, _VIEWS)
+    wanted = tuple(dict.fromkeys(settings.views)) or (tuple(live[:_VIEWS]) if sees_all else None)
+    count = len(wanted or ()) if sees_all else settings.view_count or min(len(wanted or live) or _VIEWS, _VIEWS)
     if not count:
         raise RefusedError(f"{newest.id} has no live camera. Name the cameras with --views")
     for camera in newest.rig.get("cameras", ()):
@@ -66,7 +68,10 @@ def gather(folders: Sequence[Path], selection: Selection, settings: Settings, ca
             raise RefusedError(f"{camera['name']} runs at only {camera['rate_hz']:g} Hz. Lower --rate-hz")
     sources = {Source(Path(each["path"]), cache, settings.rate_hz, settings.size, wanted): each for each in chosen}
     kept, tasks = list[Chapter](), Counter[str]()
-    for source, lesson in _lessons(list(sources), passed).items():
+    found = _lessons(list(sources), passed)
+    if settings.encoder == "auto":
+        settings = replace(settings, encoder=_best_encoder(found.values(), count, settings))
+    for source, lesson in found.items():
         try:
             kept.append(_chapter(lesson, sources[source], newest.joint_names, count, settings))
             tasks[sources[source]["task"]] += 1
@@ -80,6 +85,22 @@ def gather(folders: Sequence[Path], selection: Selection, settings: Settings, ca
     return _divided(kept, settings, live, count, sorted(tasks))
 
 
+def _placed(lesson: Lesson) -> list[str]:
+    """The cameras that a calibration-aware encoder can use."""
+    links = links_of(_robot_of(lesson.robot_xml))
+    return [
+        n
+        for n, view in lesson.views.items()
+        if lesson.is_placed[n] and view.calibration and view.calibration.link in links
+    ]
+
+
+def _best_encoder(found: Iterable[Lesson], count: int, settings: Settings) -> Encoder:
+    """No take is given up for the sake of the better one."""
+    are_placed = all(len(_placed(lesson)) == len(lesson.views) for lesson in found)
+    return "keypoints" if are_placed and count >= LEAST_VIEWS and settings.aux == "on" else "fixed"
+
+
 def _check_mixture(kept: list[Chapter], tasks: Counter[str], settings: Settings) -> None:
     views = {name: (lesson.views[name], lesson.is_placed[name]) for lesson, cameras, _ in kept for name in cameras}
     if unused := [name for name in settings.views if name not in views]:
@@ -90,7 +111,10 @@ def _check_mixture(kept: list[Chapter], tasks: Counter[str], settings: Settings)
     if unknown := [name for name, (view, _) in views.items() if not view.calibration]:
         _say(f"No calibration has {', '.join(unknown)}, so deploying can't notice another lens or place")
     if rough := [name for name, (view, is_placed) in views.items() if view.calibration and not is_placed]:
-        _say(f"No pose in the arm's frame was measured for {', '.join(rough)}. With one, a policy learns much faster")
+        _say(
+            f"No pose in the arm's frame was measured for {', '.join(rough)}. With one, a policy learns much faster, "
+            "and works from new viewpoints"
+        )
 
 
 def _chosen(folders: Sequence[Path], selection: Selection) -> tuple[list[Summary], dict[str, str], list[str]]:
@@ -117,8 +141,7 @@ def _chapter(lesson: Lesson, take: Summary, joint_names: list[str], count: int, 
         has = ", ".join(lesson.cameras[:12])
         raise RefusedError(f"it lacks {count - len(cameras)} of the {count} views (its cameras are {has})")
     if settings.is_calibrated:
-        links = links_of(_robot_of(lesson.robot_xml))
-        cameras = [n for n in cameras if lesson.is_placed[n] and (c := lesson.views[n].calibration) and c.link in links]
+        cameras = list(filter(_placed(lesson).__contains__, cameras))
         if len(cameras) < count:
             raise RefusedError(
                 f"only {len(cameras)} of its cameras have a measured pose in the arm's frame, and the "
@@ -199,6 +222,7 @@ def _divided(kept: list[Chapter], settings: Settings, live: list[str], count: in
         digest.update(rows.tobytes() + lesson.position.tobytes() + lesson.action.tobytes())
     validation = Samples(ranked[:held_out], *shape) if held_out else None
     return Syllabus(
+        settings,
         Samples(ranked[held_out:], *shape),
         validation,
         views,
