@@ -64,5 +64,7 @@ def pytest_collection_modifyitems(items):
         timed = item.path.stem in ("test_floodlight", "test_live_cameras", "test_vive", "test_xarm")
         if timed or (item.path.parent.name in ("graph", "launch") and item.path.stem != "test_install"):
             item.add_marker("alone")
+        elif item.path.stem in ("test_reconstruct", "test_splats"):
+            item.add_marker("last")
         elif item.path.parent.name == "unit" and item.path.stem not in ("test_console", "test_launcher", "test_store"):
             item.add_marker("patient")

@@ -17,6 +17,8 @@ MODULES_BY_EXTRA = {
     "cluster": ["distributed"],
     "train": ["onnx", "torch"],
     "backbones": ["transformers"],
+    "splats": ["skimage", "torch"],
+    "gsplat": ["gsplat"],
     "gpu": ["onnxruntime"],
 }
 

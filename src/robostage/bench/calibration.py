@@ -29,13 +29,13 @@ from robostage.twin.renderer import Renderer
 from robostage.twin.scene import true_link_from_camera
 from robostage.twin.staging import moved, stage_take
 
-_SIZE_PX = 960, 540
+FINE_PX = 960, 540
 _PREFIX = "view"  # a camera's name seeds its lens, its mount and its noise
 _CALM_TAKES, _BUMPED_TAKES, _BUMPS_A_TAKE = 20, 5, 12
 _BUMP_DEG, _PIVOT_M = 0.5, (0.0, 0.05, -0.06)
 
 
-def _lab(path: Path, cameras: Sequence[Camera], board: str | None = None, calibration: Path | None = None) -> Lab:
+def lab_with(path: Path, cameras: Sequence[Camera], board: str | None = None, calibration: Path | None = None) -> Lab:
     rig = load_lab("sim86").rig.model_dump(mode="json") | {
         "dome": None,
         "calibration": calibration and str(calibration),
@@ -44,10 +44,10 @@ def _lab(path: Path, cameras: Sequence[Camera], board: str | None = None, calibr
     return load_lab(path, board)
 
 
-def _cameras(size_px: tuple[int, int] | None) -> list[Camera]:
+def dome_cameras(size_px: tuple[int, int] | None, prefix: str = _PREFIX) -> list[Camera]:
     rig = load_lab("sim86").rig
     assert rig.dome is not None
-    dome = rig.dome.model_copy(update={"prefix": _PREFIX, "size_px": size_px or rig.dome.size_px})
+    dome = rig.dome.model_copy(update={"prefix": prefix, "size_px": size_px or rig.dome.size_px})
     return [*(camera.model_copy(update={"rate_hz": 5.0}) for camera in rig.cameras), *dome.cameras()]
 
 
@@ -67,9 +67,9 @@ def _mounts(calibration: Calibration, cameras: Sequence[Camera]) -> list[Floats 
     return [calibration.cameras[c.name].mount if c.name in calibration.cameras else None for c in cameras]
 
 
-def _calibrate(folder: Path, cameras: list[Camera]) -> tuple[Lab, Take, Path, float]:
+def calibrated(folder: Path, cameras: list[Camera]) -> tuple[Lab, Take, Path, float]:
     folder.mkdir()
-    lab, out = _lab(folder / "rig.yaml", cameras, "table"), folder / "calibration.json"
+    lab, out = lab_with(folder / "rig.yaml", cameras, "table"), folder / "calibration.json"
     take = stage_take(lab, folder / "takes", [np.array(lab.rig.arm.home_rad)], rate_hz=30)
     start_s = time.perf_counter()
     done = subprocess.run(
@@ -116,7 +116,7 @@ def _stops(lab: Lab, planner: Planner, random: np.random.Generator) -> list[Floa
 
 def _drift(folder: Path, cameras: list[Camera], calibration: Path) -> Iterator[Row]:
     folder.mkdir()
-    lab, random = _lab(folder / "rig.yaml", cameras, calibration=calibration), np.random.default_rng(1)
+    lab, random = lab_with(folder / "rig.yaml", cameras, calibration=calibration), np.random.default_rng(1)
     planner, renderer, alarms, unchecked, times_s = Planner(lab), Renderer(lab, cameras), 0, 0, []
     for seed in range(1, _CALM_TAKES + 1):
         take = stage_take(lab, folder / "takes", _stops(lab, planner, random), seed, 2, seed % 4 == 0, renderer)
@@ -141,7 +141,7 @@ def _drift(folder: Path, cameras: list[Camera], calibration: Path) -> Iterator[R
             axis = Rotation.random(random_state=random).as_matrix()[0]
             turn = poses.pose(rotation=Rotation.from_rotvec(np.radians(_BUMP_DEG) * axis).as_matrix())
             now[index] = moved(now[index], poses.pose(_PIVOT_M) @ turn @ poses.inverse(poses.pose(_PIVOT_M)))
-        lab = _lab(folder / "rig.yaml", now, calibration=calibration)
+        lab = lab_with(folder / "rig.yaml", now, calibration=calibration)
         drift = check_take(take := stage_take(lab, folder / "takes", _stops(lab, planner, random), seed, 2))
         named += [drift.cameras[now[index].name].state == "bumped" for index in indices]
         bumped += [now[index] for index in indices]
@@ -157,12 +157,12 @@ def _drift(folder: Path, cameras: list[Camera], calibration: Path) -> Iterator[R
 
 def measure(scratch: Path) -> Iterator[Row]:
     yield from calibration_real.measure(scratch)  # which also compiles the kernels
-    lab, _, out, _ = _calibrate(scratch / "small", _cameras(None))
+    lab, _, out, _ = calibrated(scratch / "small", dome_cameras(None))
     position_mm, rotation_deg = errors_of(_mounts(read_calibration(out), lab.rig.dslrs), lab.rig.dslrs)
     yield Row("calibration.position_small_mm", position_mm, "mm", "as position_mm, at sim86's own 480x270")
     yield Row("calibration.rotation_small_deg", rotation_deg, "deg", "the same")
 
-    lab, take, out, own_s = _calibrate(scratch / "dome", cameras := _cameras(_SIZE_PX))
+    lab, take, out, own_s = calibrated(scratch / "dome", cameras := dome_cameras(FINE_PX))
     position_mm, rotation_deg = errors_of(_mounts(read_calibration(out), lab.rig.dslrs), lab.rig.dslrs)
     method = (
         "median of 86 DSLRs at 960x540, from a static scene and a board at a measured place, with no alignment "

@@ -77,13 +77,17 @@ def holds_model(folder: Path) -> bool:
     return any((folder / f"cameras{suffix}").is_file() for suffix in (".txt", ".bin"))
 
 
-def read_model(folder: Path) -> Calibration:
-    """Unanchored. A camera is named by its image's stem, or by the image's folder where stems repeat."""
+def open_model(folder: Path) -> Any:
     pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)
     try:
-        model = pycolmap.Reconstruction(folder)
+        return pycolmap.Reconstruction(folder)
     except (ValueError, IndexError, RuntimeError, MemoryError) as error:
         raise RefusedError(f"{folder} can't be read as a COLMAP model: {error}") from error
+
+
+def read_model(folder: Path) -> Calibration:
+    """Unanchored. A camera is named by its image's stem, or by the image's folder where stems repeat."""
+    model = open_model(folder)
     images = sorted((model.image(number) for number in model.reg_image_ids()), key=lambda image: image.name)
     if not 0 < len(images) <= MAX_CAMERAS:
         raise RefusedError(

@@ -10,7 +10,9 @@ from typing import Literal
 from robostage import extras
 from robostage.cli import terminal
 
-Group = Literal["capture", "control", "cameras", "sync", "calibration", "dataset", "console", "policy", "viewpoints"]
+Group = Literal[
+    "capture", "control", "cameras", "sync", "calibration", "dataset", "console", "policy", "viewpoints", "splats"
+]
 
 
 def bench(group: Group | None = None, /, json: bool = False) -> None:

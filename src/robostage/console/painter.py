@@ -31,6 +31,7 @@ class Painter:
         self._sent: dict[str, Heard] = {}
         self._look = Look(do="look")
         self._looked_s = self._cloud_s = -math.inf
+        self._shows_splats = self._is_following = False
 
     @property
     def watching(self) -> Look | None:
@@ -83,9 +84,29 @@ class Painter:
         elif live:
             snapshot, jpegs = live.snapshot(), self._new_tiles(live, look.chosen)
         if stage := self.stage:
+            self._shows_splats = self._draw_splats(look)
+            snapshot = Snapshot() if self._shows_splats else snapshot
             stage.show(snapshot, look.chosen, may_drag=bool(live and live.graph.takes_jogs))
         is_prepared = bool(review and review.is_prepared)
         return tiles.bundle(jpegs, take=look.take, row=look.row, in_3d=stage is not None, prepared=is_prepared)
+
+    def _draw_splats(self, look: Look) -> bool:
+        stage, review, rgb = self.stage, self._reviewed(look), None
+        if stage and look.splats and review and review.cinema:
+            rgb = review.cinema.picture(float(review.times_s[look.row]), *stage.eye())
+        if stage:
+            stage.show_backdrop(rgb)
+        return rgb is not None
+
+    async def on_viewer_moved(self, _: object) -> None:
+        """Moves that come while one is being drawn are drawn as one."""
+        if self._shows_splats and self.stage and not self._is_following:
+            self._is_following = True
+            self._thread.submit(self._follow)
+
+    def _follow(self) -> None:
+        self._is_following = False
+        self._draw_splats(self._look)
 
     def _new_tiles(self, live: Live, chosen: str | None) -> dict[str, bytes]:
         """The chosen one, and those that have waited longest."""
@@ -104,7 +125,7 @@ class Painter:
     def _draw_cloud(self, look: Look) -> None:
         if (stage := self.stage) is None:
             return
-        if look.cloud and (review := self._reviewed(look)):
+        if look.cloud and not self._shows_splats and (review := self._reviewed(look)):
             stage.show_cloud(review.cloud_at(look.row), look.sparing)
         elif not (look.cloud and look.take is None and self._live):
             stage.show_cloud(None)

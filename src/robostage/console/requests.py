@@ -19,6 +19,7 @@ class Look(pydantic.BaseModel):
     row: int = pydantic.Field(default=0, ge=0)
     chosen: Text | None = None
     cloud: bool = False
+    splats: bool = False
     sparing: bool = False
     """Its browser draws without a graphics card."""
 

@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from robostage.console import tiles
+from robostage.console.cinema import cinema_of
 from robostage.console.snapshot import CLOUD_CAMERAS, Cloud, Snapshot, View, cloud_of
 from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
@@ -29,6 +30,7 @@ class Review:
 
     def __init__(self, take: Take, may_work: Callable[[], bool] = lambda: True) -> None:
         self._episode = episode = Episode(take.path, nearest=True)
+        self.times_s, self.cinema = episode.times_s, cinema_of(take.path)
         self._may_work, self._closing = may_work, threading.Event()
         self._cache: dict[tuple[str, int], bytes] = {}
         self._cached_bytes = 0
@@ -86,6 +88,7 @@ class Review:
             "findings": faults_first[:_MOST_FINDINGS],
             "joints": episode.joint_names,
             "step": step,
+            "splats_s": self.cinema and self.cinema.times_s[[0, -1]].tolist(),
             "positions": series(episode.position),
             "actions": series(self._actions),
         }

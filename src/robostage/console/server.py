@@ -133,6 +133,7 @@ class Console:
         connection = self._scene_sockets().get(client.client_id)
         if connection and connection.request and (page := self.pages.get(connection.request.path)):
             page.painter.stage = Stage(client)
+            client.camera.on_update(page.painter.on_viewer_moved)
 
 
 def _file(path: Path, policy: str) -> Response:

@@ -10,7 +10,9 @@ import viser
 
 from robostage.console.snapshot import Cloud, Snapshot, View
 from robostage.geometry import poses
-from robostage.geometry.arrays import Floats
+from robostage.geometry.arrays import Floats, Pixels
+from robostage.geometry.lens import Lens
+from robostage.media.reframing import centred
 from robostage.messages.markers import Key, Mark
 from robostage.rig.frames import world_from_links
 from robostage.rig.marks import mark_of
@@ -23,6 +25,7 @@ _FRUSTUM_M = 0.07
 _FRUSTUM_LINES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
 _PLAIN, _CHOSEN = (70, 80, 100), (255, 215, 0)
 _GREY = (0.7, 0.7, 0.7, 1.0)
+_BACKDROP_PX = 540
 _STILL, _TABLE_M = 5e-4, 0.004
 
 
@@ -48,7 +51,7 @@ class Stage:
             "/handle", scale=0.2, line_width=4, depth_test=False, visible=False
         )
         self._handle.on_update(self._on_drag)
-        self._tool = np.eye(4)
+        self._tool, self._has_backdrop = np.eye(4), False
         self._grabbed: Floats | None = None
         self.world_from_target: Floats | None = None
         """Where the tool is being dragged to."""
@@ -93,6 +96,18 @@ class Stage:
             self._cloud.visible = cloud is not None and len(cloud.rgb) > 0
             if cloud is not None and len(cloud.rgb):
                 self._cloud.points, self._cloud.colors = cloud.points_m.astype(np.float16), cloud.rgb
+
+    def eye(self) -> tuple[Lens, Floats]:
+        """The viewer's lens, and its world_from_camera."""
+        camera = self.client.camera
+        size_px = round(_BACKDROP_PX * min(max(camera.aspect, 0.25), 4)), _BACKDROP_PX
+        lens = centred(size_px, _BACKDROP_PX / 2 / math.tan(camera.fov / 2))
+        return lens, poses.pose(camera.position, poses.rotation_from_wxyz(camera.wxyz))
+
+    def show_backdrop(self, rgb: Pixels | None) -> None:
+        if rgb is not None or self._has_backdrop:
+            self._scene.set_background_image(rgb, format="jpeg", jpeg_quality=85)
+        self._has_backdrop = rgb is not None
 
     def _place(self, node: viser.SceneNodeHandle, world_from_node: Floats) -> None:
         if node.name not in self._placed or np.abs(self._placed[node.name] - world_from_node).max() > _STILL:

@@ -10,6 +10,7 @@ _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 _ItemsT = TypeVar("_ItemsT")
 # Of the fast-math flags, only those that leave NaN and infinity as they are.
 _OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "arcp"}}
+_LONG_OPTIONS = _OPTIONS | {"fastmath": {"contract", "arcp", "reassoc", "nsz"}, "nogil": True}
 
 
 def compiled(function: _FunctionT) -> _FunctionT:
@@ -19,8 +20,12 @@ def compiled(function: _FunctionT) -> _FunctionT:
 
 def compiled_for_threads(function: _FunctionT) -> _FunctionT:
     """For long loops. It lets go of the GIL, and may add up in any order."""
-    fastmath = {"contract", "arcp", "reassoc", "nsz"}
-    return cast(_FunctionT, numba.njit(**_OPTIONS | {"fastmath": fastmath}, nogil=True)(function))
+    return cast(_FunctionT, numba.njit(**_LONG_OPTIONS)(function))
+
+
+def compiled_parallel(function: _FunctionT) -> _FunctionT:
+    """The same, with its `prange` loops spread over the cores."""
+    return cast(_FunctionT, numba.njit(**_LONG_OPTIONS, parallel=True)(function))
 
 
 def compiled_inner(function: _FunctionT) -> _FunctionT:

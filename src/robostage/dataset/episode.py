@@ -188,17 +188,23 @@ class Episode(ArmRows):
 
     def world_from_camera(self, camera: str) -> Floats | None:
         """For each row, at the time of its frame. None if the camera's pose is unknown."""
-        known, robot, joints = self.calibration.cameras.get(camera), self._index.robot, self._index["joints"]
+        known, robot = self.calibration.cameras.get(camera), self._index.robot
         if self.lens(camera) is None or known is None or known.mount is None or (known.link != WORLD and robot is None):
             return None
         if known.link == WORLD or robot is None:
             return np.broadcast_to(known.mount, (len(self), 4, 4))
-        at_s = self.times_s + np.nan_to_num(self.offsets_s(camera))
-        joints = joints[np.isfinite(joints[:, 1 : 1 + len(self.joint_names)]).all(axis=1)]
-        there = np.transpose(
-            [np.interp(at_s, joints[:, 0], joints[:, 1 + self.joint_names.index(n)]) for n in robot.joint_names]
-        )
+        there = self.joints_at(self.times_s + np.nan_to_num(self.offsets_s(camera)))
         return np.asarray(world_from_links(robot, there)[known.link] @ known.mount)
+
+    def joints_at(self, times_s: Floats) -> Floats:
+        """Between the measurements, and in the order of the robot's joints."""
+        joints = self._once(("sound joints",) * 2, self._sound_joints)
+        return np.transpose([np.interp(times_s, joints[0], each) for each in joints[1:]])
+
+    def _sound_joints(self) -> Floats:
+        names = self.robot.joint_names if self.robot else self.joint_names
+        joints = self._index["joints"][:, [0, *(1 + self.joint_names.index(name) for name in names)]]
+        return np.ascontiguousarray(joints[np.isfinite(joints).all(axis=1)].T)
 
     def reframer(self, camera: str, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Reframer:
         """Its `lens` is that of the frames that these options give."""
@@ -223,14 +229,19 @@ class Episode(ArmRows):
             )
         return frame
 
+    def picture(self, camera: str, row: int) -> av.VideoFrame:
+        """As it was decoded. Each camera's may be asked for in a thread of its own."""
+        track = self._track(camera)
+        reader = self._once((camera,), lambda: Reader(self.take, camera, track))
+        return self._picture(camera, reader, int(self._numbers(track.times_s, self.times_s[[row]])[0]))
+
     def frame(self, camera: str, row: int, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Frame:
         """RGB."""
         track = self._track(camera)
         number = int(self._numbers(track.times_s, self.times_s[[row]])[0])
-        reader = self._once((camera,), lambda: Reader(self.take, camera, track))
         reframer = self._once((camera, size_px, undistort), lambda: self.reframer(camera, size_px, undistort))
         offset_s = float(track.times_s[number] - self.times_s[row]) if number >= 0 else math.nan
-        return Frame(reframer.rgb(self._picture(camera, reader, number)), offset_s)
+        return Frame(reframer.rgb(self.picture(camera, row)), offset_s)
 
     def pictures(self, camera: str, held: dict[int, float] | None = None) -> Iterator[av.VideoFrame]:
         """Each row's frame as it was decoded. Several of these may run in threads.

@@ -38,7 +38,8 @@ def tally(stages: Iterable[str]) -> dict[str, Any]:
 def write_table(stem: Path, rows: Sequence[Sequence[str]], text_columns: int) -> None:
     """As STEM.csv and STEM.tex. The first row is the heading, and the first columns are text that stays text."""
     csv.writer(written := io.StringIO()).writerows(
-        [*map(as_cell, row[:text_columns]), *row[text_columns:]] for row in rows
+        [as_cell(cell) if place < text_columns or row is rows[0] else cell for place, cell in enumerate(row)]
+        for row in rows
     )
     files.write_whole(stem.with_suffix(".csv"), written.getvalue())
     head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)

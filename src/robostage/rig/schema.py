@@ -18,7 +18,7 @@ from robostage.rig.volumes import Box, Volume
 _UNDER_29_59_S = 1790.0  # at which a DSLR stops
 _UNDER_4_GB_S = 900.0  # libgphoto2 can't read a larger movie, and an exFAT card doesn't split one
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
-TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope"]
+TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope", "drop"]
 
 
 class Controller(Section):

@@ -23,7 +23,7 @@ let isLooking = false, isOutdated = false, refusalTimer, refreshTimer, releaseFr
 function look() {
   isOutdated = isLooking;
   if (isLooking || document.hidden) return;
-  const what = isLive() ? {} : { take: review.take?.id ?? "", row: review.row };
+  const what = isLive() ? {} : { take: review.take?.id ?? "", row: review.row, splats: $("#splats").checked };
   isLooking = send({ do: "look", sparing, chosen: wall.chosen, cloud: $("#cloud").checked && !$("main.wide"), ...what });
 }
 
@@ -44,7 +44,7 @@ on("refused", (verb) => {
 });
 wall.whenChosen(look);
 review.whenSeeking(look);
-$("#cloud").onchange = look;
+$("#cloud").onchange = $("#splats").onchange = look;
 document.addEventListener("visibilitychange", look);
 
 function showLiveCameras(afresh) {

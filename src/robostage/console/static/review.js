@@ -22,6 +22,7 @@ export function open(id) {
   $("#defects").replaceChildren();
   $("#findings").replaceChildren(id ? element("div", "dim", "Opening. A take that has not been processed takes some seconds.") : "");
   show("#time", "");
+  $("#has-splats").hidden = true;
   showList();
 }
 
@@ -84,6 +85,8 @@ on("review", (opened) => {
     line.onclick = () => finding.at_s === null || scrub(Math.ceil(spanOf(finding)[0]));
     return line;
   }));
+  $("#has-splats").hidden = !take.splats_s;
+  show("#has-splats span", `Reconstruction, ${take.splats_s?.map((time) => time.toFixed(1)).join(" to ")} s`);
   $("#row").max = take.rows - 1;
   seek(row);
 });

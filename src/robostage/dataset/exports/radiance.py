@@ -12,8 +12,8 @@ from robostage.dataset.exports import videos
 from robostage.dataset.exports.options import Options, Tell
 from robostage.dataset.exports.scene import Scene
 from robostage.geometry import poses
-from robostage.geometry.arrays import Floats, Pixels
 from robostage.jobs import threads
+from robostage.media.ply import write_coloured_points
 
 _OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])
 _BLENDER_DISTANCE = 4.0  # D-NeRF samples each ray from 2 to 6
@@ -28,19 +28,6 @@ def _write_json(path: Path, values: dict[str, Any], **lists: Iterable[Any]) -> N
             file.writelines(f"{',' * bool(number)}\n{json.dumps(item)}" for number, item in enumerate(items))
             file.write("]")
         file.write("}\n")
-
-
-def _write_ply(path: Path, points_m: Floats, colours: Pixels) -> None:
-    names = [*(f"float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")), "uchar red", "uchar green", "uchar blue"]
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {len(points_m)}",
-        *(f"property {n}" for n in names),
-        "end_header\n",
-    ]
-    rows = np.hstack([np.pad(points_m, [(0, 0), (0, 3)]).astype("<f4").view(np.uint8), colours])
-    path.write_bytes("\n".join(header).encode() + rows.tobytes())
 
 
 def _views(scene: Scene, held_out: bool | None = None) -> Iterator[tuple[str, int]]:
@@ -65,7 +52,7 @@ def nerfstudio(path: str, folder: Path, options: Options, tell: Tell) -> Scene:
         return {"file_path": file(name, row), "transform_matrix": pose, **lens, "time": _time(scene, row)}
 
     scene.write_images(lambda name, row: folder / file(name, row))
-    _write_ply(folder / "points.ply", *scene.points())
+    write_coloured_points(folder / "points.ply", *scene.points())
     splits = {}
     for split in ("train", "val", "test") if scene.held_out else ():
         splits[f"{split}_filenames"] = (file(*view) for view in _views(scene, split != "train"))
@@ -140,7 +127,7 @@ def dnerf(path: str, folder: Path, options: Options, tell: Tell) -> Scene:
             frames=(frame(*view) for view in _views(scene, split != "train")),
         )
     points_m, colours = scene.points()
-    _write_ply(folder / "points3d.ply", scale * (points_m - scene.centre_m), colours)
+    write_coloured_points(folder / "points3d.ply", scale * (points_m - scene.centre_m), colours)
     scene.write_about(folder, centre_m=scene.centre_m.tolist(), scale=scale)
     return scene
 

@@ -1,6 +1,8 @@
 """One take as the 3D formats want it: posed pinhole views, some of them held out, and points to start from."""
 
+import contextlib
 import json
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +26,14 @@ _FORMATS = {".jpg": [cv2.IMWRITE_JPEG_QUALITY, 95], ".png": []}
 
 class Scene:
     def __init__(
-        self, path: str, options: Options, tell: Tell, one_lens: bool, one_pose: bool = False, square: bool = False
+        self,
+        path: str,
+        options: Options,
+        tell: Tell,
+        one_lens: bool,
+        one_pose: bool = False,
+        square: bool = False,
+        least: int = 2,
     ) -> None:
         """With `one_lens`, all views get one size and focal length. With `one_pose`, none may ride on the arm."""
         self.episode = episode = options.episode(path, nearest=True)
@@ -44,11 +53,8 @@ class Scene:
             names = alike
         if self.dropped:
             tell(f"{episode.take.path.name}: dropped {by_reason(self.dropped)}")
-        if len(names) < 2:
-            raise RefusedError(
-                f"{path} has {len(names)} usable view(s) with a pose, and a 3D export needs 2. See `robostage "
-                "calibrate`"
-            )
+        if len(names) < least:
+            raise RefusedError(f"{path} has {len(names)} usable view(s) with a pose, and needs {least}. {self._cure()}")
         if episode.calibration.source == "rig":
             tell(
                 f"{episode.take.path.name}: its poses are only as its rig declared them. `robostage "
@@ -64,8 +70,26 @@ class Scene:
         self.poses = {name: np.asarray(episode.world_from_camera(name)) for name in names}
         self.offsets_s = {name: episode.offsets_s(name) for name in names}
         self.centre_m = self._centre_m()
-        self.held_out = self._spread(
-            [name for name in alike if not episode.rides(name)], min(options.held_out, len(names) // 2)
+        self._alike = [name for name in alike if not episode.rides(name)]
+        self.hold_out(min(options.held_out, len(names) // 2))
+
+    def hold_out(self, count: int) -> list[str]:
+        self.held_out = self._spread(self._alike, count)
+        return self.held_out
+
+    def _cure(self) -> str:
+        episode, quoted = self.episode, shlex.quote(str(self.episode.take.path))
+        lost = [name for name in self.dropped if name in episode.dropped_cameras]
+        unplaced = [name for name in episode.cameras if name in self.dropped and not episode.rides(name)]
+        cures = [
+            "`robostage fetch` gets movies that have not arrived" * any(not episode.take.movies(name) for name in lost),
+            f"`robostage sync {quoted}` says why movies are not synced" * any(map(episode.take.movies, lost)),
+            f"`robostage calibrate` measures poses, and `robostage calibration apply FILE {quoted}` gives it them"
+            * bool(unplaced),
+        ]
+        return (
+            "; ".join(filter(None, cures))
+            or "Film with more cameras, or add other cameras' cards with `robostage import`"
         )
 
     def _objection(self, name: str, may_ride: bool) -> str:
@@ -129,24 +153,24 @@ class Scene:
 
         threads.each(write, self.poses)
 
-    def points(self) -> tuple[Floats, Pixels]:
-        """The calibration's, and the depth cameras' at the first row. If those are few, a cloud around the centre."""
+    def points(self, row: int = 0, most_each: int = _DEPTH_POINTS, closes: bool = True) -> tuple[Floats, Pixels]:
+        """The calibration's, and the depth cameras' at a row. If those are few, a cloud around the centre."""
         episode, random = self.episode, np.random.default_rng(0)
         points_m = [np.reshape(episode.calibration.points_m, (-1, 3))]
         colours = [np.full(points_m[0].shape, 128, np.uint8)]
-        with episode:
+        with episode if closes else contextlib.nullcontext():
             for name in (
                 n
                 for n in episode.cameras
                 if episode.has_depth(n) and n not in self.held_out and not self._objection(n, True)
             ):
-                depth_mm, lens = episode.depth(name, 0).pixels, episode.calibration.cameras[name].lens
-                pixels = random.permutation(np.argwhere(depth_mm > 0))[:_DEPTH_POINTS]
+                depth_mm, lens = episode.depth(name, row).pixels, episode.calibration.cameras[name].lens
+                pixels = random.permutation(np.argwhere(depth_mm > 0))[:most_each]
                 if depth_mm.shape[::-1] == lens.size_px and len(pixels):
                     rays = lens.rays(pixels[:, ::-1])
                     own_m = rays / rays[:, 2:] * depth_mm[*pixels.T][:, None] / 1000
-                    points_m.append(poses.apply(np.asarray(episode.world_from_camera(name))[0], own_m))
-                    colours.append(episode.frame(name, 0).pixels[*pixels.T].astype(np.uint8))
+                    points_m.append(poses.apply(np.asarray(episode.world_from_camera(name))[row], own_m))
+                    colours.append(episode.frame(name, row).pixels[*pixels.T].astype(np.uint8))
         lacking, reach_m = (
             max(_LEAST_POINTS - sum(map(len, points_m)), 0),
             np.median(list(self.distances_m.values())) / 2,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from robostage.rig.schema import TaskName
 from robostage.twin.tasks.bottle import Bottle
-from robostage.twin.tasks.pick_place import PickPlace
+from robostage.twin.tasks.pick_place import Drop, PickPlace
 from robostage.twin.tasks.slippers import Slippers
 from robostage.twin.tasks.soft import Cable, Rope, Towel
 from robostage.twin.tasks.task import Task
@@ -19,6 +19,7 @@ TASKS: dict[TaskName | None, Task] = {
     "bottle": Bottle(),
     "cable": Cable(),
     "rope": Rope(),
+    "drop": Drop(),
 }
 Stage = Literal["miss", "grasp", "place"]
 _STAYS_S = 0.5

@@ -18,6 +18,7 @@ _HOVER_M, _CARRY_M = 0.1, 0.15
 
 class PickPlace(Task):
     text = "Pick up the red block and drop it in the basket"
+    release_m, falls_s = _BASKET.height_m + 0.05, 0.0
 
     def add_objects(self, spec: mujoco.MjSpec) -> None:
         block = spec.worldbody.add_body(name=BLOCK)
@@ -55,7 +56,15 @@ class PickPlace(Task):
             yield from hand.move_roughly(hand.pointing_down((x, y, _CARRY_M), yaw))
             if self.is_lifted(hand.truth):
                 x, y, _ = hand.truth.world_from(BASKET)[:3, 3]
-                yield from hand.move(hand.pointing_down((x, y, _BASKET.height_m + 0.05)), within_m=0.01)
+                yield from hand.move(hand.pointing_down((x, y, self.release_m)), within_m=0.01)
             yield from hand.squeeze(0.0)
+            yield from hand.wait(self.falls_s) if self.falls_s else ()
             if self.succeeded(hand.truth):
                 break
+
+
+class Drop(PickPlace):
+    """The block falls at up to 2.5 m/s, which is two of its sides in a frame."""
+
+    text = "Pick up the red block and let it fall into the basket from high up"
+    release_m, falls_s = 0.35, 0.6

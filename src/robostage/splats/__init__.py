@@ -1,0 +1,1 @@
+"""Gaussian splats: fitting them to takes, keeping them, drawing them and scoring them."""
