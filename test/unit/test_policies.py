@@ -31,7 +31,7 @@ SHIPPED = share_dir() / "params/policies/pick_place.onnx"
 
 @pytest.fixture(scope="module")
 def card():
-    return Policy("pick_place").card
+    return Policy("pick_place").card.model_copy(update={"encoder": "fixed"})
 
 
 def test_a_running_policy_sees_what_an_episodes_row_holds(card, tmp_path):
