@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,6 +19,7 @@ from robostage.errors import RefusedError
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import gather
 from robostage.messages import images, motion, topics
+from robostage.messages.health import Health, diagnostics
 from robostage.messages.motion import Jog
 from robostage.nodes import twin_link
 from robostage.nodes.twin_session import private_graph
@@ -168,3 +170,18 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
         ("failure", "blind trial"),
     ]
     assert "alpha" in (tmp_path / "trials/results.tex").read_text()
+
+
+def test_a_camera_that_was_knocked_stops_the_policy(graph):
+    """It comes last, since that holds for the rest of the graph's life."""
+    client, verdicts = graph.client, graph.client.publisher(topics.VERDICT)
+    take_id = Path(client.call("/take/start")).name
+    assert follows(graph, "policy")
+    for name, is_stopped in ("000000-of-another-run", False), (take_id, True):
+        verdicts.send(
+            diagnostics(time.time_ns(), "inspector", Health("", values={"id": name, "displaced_cameras": "side"}))
+        )
+        assert client.wait(lambda: graph.policy["running"] == "false", 3 if is_stopped else 0.5) == is_stopped
+    client.call("/take/stop")
+    with pytest.raises(RefusedError, match="side has moved"):
+        client.call("/policy/start")

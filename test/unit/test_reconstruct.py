@@ -149,6 +149,11 @@ def test_a_colmap_model_is_fitted_and_an_exports_held_out_views_are_scored(made,
     result = json.loads(capsys.readouterr().out)
     assert (result["frames"], result["images"], Sequence(tmp_path / "out").cloud(0).sheens.shape[2]) == (1, 2, 15)
     assert result["psnr"] > 19
+    (tmp_path / "model/sparse/0/points3D.bin").write_bytes(bytes(8))
+    bare = job.Job(tmp_path / "model", tmp_path / "out", Settings("per-frame", iterations=200))
+    with pytest.raises(RefusedError, match="with another calibration"):
+        job.reconstruct(bare)
+    assert job.reconstruct(bare._replace(restart=True))["psnr"] > 16
 
     order, own = made
     options = dataclasses.replace(order.settings.options(), held_out=2)
@@ -158,6 +163,10 @@ def test_a_colmap_model_is_fitted_and_an_exports_held_out_views_are_scored(made,
     exported = scoring.score(order.out / "renders", tmp_path / "nerfstudio")
     assert [exported[key] for key in ("images", "views", "clip_s")] == [36, 2, 0.6]
     assert exported["psnr"] == pytest.approx(own["psnr"], abs=0.5)
+    (flat := tmp_path / "flat").mkdir()
+    for number, path in enumerate(sorted(order.out.glob("renders/*/*"), key=lambda each: (each.name, each))):
+        shutil.copy(path, flat / f"{number:05}.png")
+    assert scoring.score(flat, tmp_path / "nerfstudio") == exported
     assert scoring.score(tmp_path / "dnerf/test", tmp_path / "dnerf")["views"] == 2
 
 
@@ -172,6 +181,11 @@ def test_a_take_that_cannot_be_reconstructed_is_refused_with_the_cure(uncalibrat
     with pytest.raises(RefusedError, match="holds other files"):
         job.reconstruct(job.Job(take, tmp_path))
     assert not (tmp_path / "out").exists()
+    (tmp_path / "splats.json").write_text('{"mine": 1}')
+    (tmp_path / "frames").mkdir()
+    with pytest.raises(RefusedError, match=r"splats\.json"):
+        job.reconstruct(job.Job(take, tmp_path, restart=True))
+    assert (tmp_path / "frames").exists()
 
 
 def test_the_console_draws_it_from_wherever_it_is_looked_at(made, take, tmp_path):

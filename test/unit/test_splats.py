@@ -137,8 +137,8 @@ def test_scores_are_means_over_pictures_that_are_paired_by_name(tmp_path):
     pairs = []
     for camera in 1, 2:
         for row, true, made in clip(camera):
-            write_picture(tmp_path / f"truth/Cam{camera}/{row + 8:04}.png", true)
-            write_picture(tmp_path / f"my renders/cam{camera}/{row + 8}.BMP", made)
+            write_picture(tmp_path / f"truth/Cam{camera}/frame_{row + 8:04}.png", true)
+            write_picture(tmp_path / f"my renders/cam{camera}/frame_{row + 8}.BMP", made)
             pairs.append((true, made))
     (tmp_path / "truth/._0008.png").write_text("left by a Mac")
     naming = "--table", tmp_path / "tables", "--method", "=mine", "--scene", "slide"
@@ -150,11 +150,11 @@ def test_scores_are_means_over_pictures_that_are_paired_by_name(tmp_path):
     with (tmp_path / "tables/scenes.csv").open() as file:
         assert list(csv.reader(file)) == [["scene", "'=mine"], ["slide", f"{result['psnr']:.2f}"]]
 
-    write_picture(tmp_path / "my renders/cam2/9.BMP", made[:40])
-    with pytest.raises(RefusedError, match="cam2/000009 is 64x40, and the truth 64x48"):
+    write_picture(tmp_path / "my renders/cam2/frame_9.BMP", made[:40])
+    with pytest.raises(RefusedError, match="cam2/frame_9 is 64x40, and the truth 64x48"):
         scoring.score(tmp_path / "my renders", tmp_path / "truth")
-    (tmp_path / "my renders/cam2/9.BMP").unlink()
-    with pytest.raises(RefusedError, match="renders lacks 1 of the pictures, such as cam2/000009"):
+    (tmp_path / "my renders/cam2/frame_9.BMP").unlink()
+    with pytest.raises(RefusedError, match="renders lacks 1 of the pictures, such as cam2/frame_9"):
         scoring.score(tmp_path / "my renders", tmp_path / "truth")
 
 
@@ -168,6 +168,24 @@ def test_a_movie_is_scored_as_its_frames_and_pictures_of_several_cameras_have_no
     assert scoring.score(tmp_path / "mixed", tmp_path / "mixed")["moving_psnr"] is None
 
 
+@pytest.mark.parametrize(
+    ("name", "views"),
+    [("{row}/cam{camera}", None), ("r_{row}{camera}", 2), ("{camera}{row}", 2), ("{camera}{row}", None)],
+)
+def test_the_cameras_are_told_from_the_frames_however_they_are_numbered(tmp_path, name, views):
+    for camera in 1, 2:
+        for row, true, made in clip(camera):
+            for folder, picture in ("made", made), ("true", true):
+                write_picture(tmp_path / f"usual/{folder}/{camera}/{row}.png", picture)
+                write_picture(tmp_path / folder / f"{name.format(row=row, camera=camera)}.png", picture)
+    if "/" in name or views:
+        usual = scoring.score(tmp_path / "usual/made", tmp_path / "usual/true")
+        assert scoring.score(tmp_path / "made", tmp_path / "true", views=views) == usual | {"views": 2, "clip_s": 0.13}
+    else:
+        with pytest.raises(RefusedError, match=r"all over at 13\. Say with --views"):
+            scoring.score(tmp_path / "made", tmp_path / "true")
+
+
 def test_the_tables_vary_the_scene_the_length_and_the_training_time(tmp_path):
     rows = [("a", "x", 5, 60, 20), ("a", "x", 5, 600, 1), ("a", "y", 5, 600, 26), ("a", "x", 2, 600, 30)]
     for method, scene, clip_s, train_s, psnr in [*rows, ("b", "y", 5, None, 10), ("a", "x", 5, 600, 22)]:
@@ -178,3 +196,6 @@ def test_the_tables_vary_the_scene_the_length_and_the_training_time(tmp_path):
         "lengths": [["method", "2 s", "5 s"], ["a", "30.00 (1 of 2)", "24.00"], ["b", "", "10.00 (1 of 2)"]],
         "times": [["method", "60 s", "600 s"], ["a", "20.00 (1 of 2)", "24.00"], ["b", "", ""]],
     }
+    (tmp_path / "scores.json").unlink()
+    with pytest.raises(RefusedError, match=r"scenes\.csv is not one of these tables"):
+        league.enter(tmp_path, league.Entry(**values, ssim=0, moving_psnr=None))

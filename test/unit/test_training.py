@@ -18,6 +18,7 @@ import torch
 from support import ROOT, robostage
 
 from robostage.bench.mock_takes import joints_at, mock_take, read_marks
+from robostage.dataset.processing import process
 from robostage.errors import RefusedError
 from robostage.experiments.choosing import success_rates
 from robostage.learning import job
@@ -285,9 +286,10 @@ def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
     )
     opening_m += np.random.default_rng(0).uniform(0, 0.001, 100)
     rows, yaws_rad = np.arange(100.0), np.arange(100) / 50
-    goals = goals_of(
-        np.column_stack([rows, rows, rows, 0 * rows, 0 * rows, np.sin(yaws_rad / 2), np.cos(yaws_rad / 2)]), opening_m
-    )
+    tool = np.column_stack([rows, rows, rows, 0 * rows, 0 * rows, np.sin(yaws_rad / 2), np.cos(yaws_rad / 2)])
+    goals, doubted = goals_of(tool, opening_m), goals_of(tool, opening_m, (rows < 20).tolist())
+    assert np.isnan(doubted[:31, :2]).all()
+    assert np.array_equal(doubted[31:], goals[31:])
     points = goals[:, :, 0, 0]
     assert goals[40, 0, 1:] == pytest.approx(np.array([[np.cos(1.2), np.sin(1.2), 0], [0, 0, 1]]))
     assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]
@@ -325,8 +327,13 @@ def test_a_pose_that_is_not_in_the_arms_frame_marks_nothing_and_triangulates_not
 
     assert chosen() == ("keypoints", ["front", "side"])
     assert chosen(views=("side",))[0] == chosen(aux="off")[0] == "fixed"
-    calibrations.add(take.path, take.calibration().model_copy(update={"anchored": False}))
+    calibrations.add(take.path, take.calibration())
+    process(take)
+    knocked = calibrations.CameraDrift(state="bumped", midway=True)
+    drift = calibrations.Drift(calibration=calibrations.newest_file(take.path).name, cameras={"side": knocked})
+    calibrations.drift_path(take.path).write_text(drift.model_dump_json())
     assert chosen()[0] == "fixed"
+    calibrations.add(take.path, take.calibration().model_copy(update={"anchored": False}))
     assert np.isnan(gather([tmp_path], Selection(), TINY.completed(), None).training.batch([0], 8).marks).all()
     with pytest.raises(RefusedError, match="only 0 of its cameras have a measured pose"):
         gather([tmp_path], Selection(), dataclasses.replace(TINY, encoder="keypoints").completed(), None)

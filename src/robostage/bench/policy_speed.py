@@ -10,9 +10,9 @@ import av
 import numpy as np
 import torch
 
-from robostage.bench.cache import cache_folder
 from robostage.bench.row import Row
 from robostage.dataset.episode import Episode
+from robostage.files import cache_folder
 from robostage.learning.imitation import Imitation
 from robostage.learning.settings import Settings
 from robostage.learning.syllabus import Syllabus, gather

@@ -5,9 +5,9 @@ from typing import Any
 
 import cv2
 
-from robostage.bench.cache import cache_folder
 from robostage.bench.calibration import FINE_PX, calibrated, dome_cameras, lab_with
 from robostage.calibration import references
+from robostage.files import cache_folder
 from robostage.rig.calibration import Calibration, read_calibration
 from robostage.takes.store import Store
 from robostage.twin.demonstrations import Demonstrations

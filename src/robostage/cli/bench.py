@@ -22,7 +22,8 @@ def bench(group: Group | None = None, /, json: bool = False) -> None:
         group: What to measure. Without it, everything.
         json: Print JSON and nothing else.
     """
-    extras.require("ros")
+    if group not in ("viewpoints", "splats"):
+        extras.require("ros")
     if group in (None, "console"):
         extras.require("bench")
     rows = []

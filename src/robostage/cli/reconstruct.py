@@ -33,7 +33,7 @@ def reconstruct(
         out: The folder to write. Several takes each get one inside it.
         images: Of a COLMAP model. Without it, the folder `images` beside the model.
         device: Auto is a GPU if torch finds one and gsplat is installed.
-        restart: Pass over what the folder holds.
+        restart: Delete the reconstruction that the folder holds, and begin again.
         workers: How many of this machine's cores to use. Without it, all.
         cluster: The address of a Dask scheduler, whose workers see the folders at the same paths.
         json: Print JSON and nothing else.

@@ -12,6 +12,7 @@ def score(
     truth: Path,
     /,
     fps: float = 30.0,
+    views: int | None = None,
     table: Path | None = None,
     method: str = "",
     scene: str = "",
@@ -24,17 +25,18 @@ def score(
         renders: A folder of pictures or movies, from any method.
         truth: A folder with the true ones under the same names, or a 3D export, of which the held-out views count.
         fps: Of the pictures, unless an export says.
+        views: How many cameras the pictures are of, if they are numbered straight through.
         table: A folder to add this score to, with --method and --scene. Its tables are written again.
         method: Its name in the tables.
         scene: And the clip's.
         train_s: How long the method was trained, for the table of training times.
         json: Print JSON and nothing else.
     """
-    if not (0 < fps <= 1000 and 0 <= (train_s or 0) < math.inf):
-        terminal.bad_usage("score", "--fps is above 0 and up to 1,000, and --train-s is 0 or more")
+    if not (0 < fps <= 1000 and 0 <= (train_s or 0) < math.inf and (views is None or views > 0)):
+        terminal.bad_usage("score", "--fps is above 0 and up to 1,000, --views 1 or more, and --train-s is 0 or more")
     if len({bool(table), bool(method := method.strip()), bool(scene := scene.strip())}) > 1:
         terminal.bad_usage("score", "--table, --method and --scene go together")
-    result = scoring.score(renders.expanduser(), truth.expanduser(), fps)
+    result = scoring.score(renders.expanduser(), truth.expanduser(), fps, views)
     entry = league.Entry(method=method, scene=scene, train_s=train_s, **result)
     tables = league.enter(table.expanduser(), entry) if table else {}
     if json:

@@ -78,3 +78,10 @@ def angle_deg(a: Floats, b: Floats) -> Floats:
 def nearest_rotation(matrix: Floats) -> Floats:
     left, _, right = np.linalg.svd(matrix)
     return np.asarray(left * (1, 1, np.linalg.det(left @ right)) @ right)
+
+
+def looked_at(world_from_cameras: Floats) -> Floats:
+    """The point nearest to all their axes, and a metre ahead if those are parallel."""
+    ways, places_m = world_from_cameras[:, :3, 2], world_from_cameras[:, :3, 3]
+    across = np.eye(3) * 1.001 - ways[:, :, None] * ways[:, None]
+    return np.asarray(np.linalg.solve(across.sum(axis=0), np.einsum("nij,nj->i", across, places_m + ways)), float)

@@ -26,10 +26,11 @@ def grips(opening_m: Sequence[float]) -> list[tuple[int, int | None]]:
     return list(zip(turns[::2], [*turns[1::2], None], strict=False))
 
 
-def goals_of(tool_poses: Floats, opening_m: Floats) -> Floats:
+def goals_of(tool_poses: Floats, opening_m: Floats, is_doubted: Sequence[bool] = ()) -> Floats:
     """For each row the grasp, the release and the tool, each as its position, its x axis and its z axis.
 
-    What is held is at the tool, and after the last release it stays there. What is unknown is NaN.
+    What is held is at the tool, and after the last release it stays there. What is unknown is NaN, and so is a
+    grip that begins at a row which is doubted.
     """
     tool, is_known = np.full((len(tool_poses), 3, 3), np.nan), np.isfinite(tool_poses).all(axis=1)
     tool[:, 0], tool[is_known, 1:] = (
@@ -39,6 +40,9 @@ def goals_of(tool_poses: Floats, opening_m: Floats) -> Floats:
     goals, first = np.full((len(tool), 3, 3, 3), np.nan), 0
     goals[:, 2] = tool
     for grasp, release in grips(opening_m.tolist()):
+        if len(is_doubted) and is_doubted[grasp]:
+            goals[first:, :2], first = np.nan, len(tool) if release is None else release + 1
+            continue
         goals[first:grasp, 0], goals[grasp:, 0] = tool[grasp], tool[grasp:]
         if release is not None:
             goals[first:, 1], goals[release:, 0], first = tool[release], tool[release], release + 1

@@ -17,9 +17,10 @@ from robostage.geometry.arrays import Floats
 from robostage.learning.goals import MARKS, goals_of, marks_of
 from robostage.policy.card import View
 from robostage.policy.shrinking import shrink
+from robostage.takes.calibrations import read_drift
 from robostage.takes.take import Take
 
-_VERSION = 4
+_VERSION = 5
 
 
 class Source(NamedTuple):
@@ -91,7 +92,10 @@ def prepare(source: Source) -> None:
         tables = load_tables(source.folder / "rows.npz", inputs) or {"views": np.zeros(0, str)}
         views = {View.model_validate_json(text).name: text for text in tables["views"].tolist()}
         rig = episode.take.record().rig
-        goals = goals_of(episode.tool_pose, episode.action[:, -1])
+        by_policy = episode.source == "policy"
+        # A policy's grip may be the very miss that the operator then stepped in for.
+        is_aided_later = np.logical_or.accumulate((episode.source == "teleop")[::-1])[::-1]
+        goals = goals_of(episode.tool_pose, episode.action[:, -1], (by_policy & is_aided_later).tolist())
         for camera in episode.cameras:
             is_wanted = source.cameras is None or camera in source.cameras
             if is_wanted and not (camera in views and source.has_frames(camera, len(episode))):
@@ -105,7 +109,7 @@ def prepare(source: Source) -> None:
             "action": np.nan_to_num(episode.action).astype(np.float32),
             "goals": goals.astype(np.float32),
             "is_sound": is_finite & ~episode.flawed_for([]),
-            "by_policy": episode.source == "policy",
+            "by_policy": by_policy,
             "twin_task": np.array((rig.get("task") or "pick_place") if _is_twin(rig) else ""),
             "cameras": np.array(episode.cameras),
             "views": np.array(list(views.values())),
@@ -128,6 +132,8 @@ def _prepare_camera(
     known = known.moved(None) if known and not episode.calibration.anchored else known
     is_real = any(each["name"] == camera and not each["driver"].startswith("twin") for each in rig.get("cameras", ()))
     is_placed = bool(known and known.link_from_camera and (known.measured or (_is_twin(rig) and not is_real)))
+    change = (drift := read_drift(source.take)) and drift.changed.get(camera)
+    is_placed &= not (change and change.has_no_pose)
     view = View(name=camera, calibration=known, latency_s=episode.latency_s(camera))
     seen = _seen(episode, camera, marks_m if is_placed else np.nan * marks_m)
     return view.model_dump_json(), {"sound": is_sound, "placed": np.array(is_placed), "seen": seen}

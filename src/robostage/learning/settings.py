@@ -42,8 +42,8 @@ class Settings:
     """Behaviour cloning, Diffusion Policy, or ACT, which runs with temporal ensembling."""
     encoder: Encoder | Literal["auto"] = "auto"
     """Fixed stacks its views as channels. Arbitrary learns from random views, and runs on any. Keypoints and rays
-    also know each camera's calibration, and run on any number. Auto is keypoints if there are two views or more, all
-    with measured poses, and --aux is on. Otherwise it is fixed."""
+    also know each camera's calibration, and run on any number. Auto is keypoints if there are two views or more, with
+    measured poses in nine takes in ten, and --aux is on. Otherwise it is fixed."""
     views: tuple[str, ...] = ()
     """The cameras to learn from. Without it the live ones, up to four, or all if you name any encoder but fixed."""
     view_count: int | None = None
@@ -114,10 +114,12 @@ class Settings:
         if whole.size % 16 or (whole.width or 0) % 8:
             raise RefusedError("--size is a multiple of 16, and --width of 8")
         if self.view_count and self.sees_all_views:
-            raise RefusedError(f"the {self.encoder} encoder sees all of --views, so it takes no --view-count")
+            raise RefusedError(
+                f"the {self.encoder} encoder sees all of --views, so --view-count needs another --encoder"
+            )
         if "none" in self.augment and self.warps:
             raise RefusedError("--augment none goes with no other")
-        if self.augment_schedule != "steady" and not self.warps:
+        if self.augment_schedule != "steady" and not self.warps and self.encoder != "auto":
             raise RefusedError("--augment-schedule needs --augment")
         if self.tune_backbone and not self.backbone:
             raise RefusedError("--tune-backbone needs --backbone")

@@ -5,7 +5,7 @@ import sys
 import xml.etree.ElementTree as ET
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from robostage.rig.urdf import TOOL, WORLD, Robot
 from robostage.takes.catalogue import Selection, Summary, chosen_takes, folded
 from robostage.takes.take import Take
 
-_VIEWS = 4
+_VIEWS, _MOST_GIVEN_UP = 4, 0.1
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def gather(folders: Sequence[Path], selection: Selection, settings: Settings, ca
     kept, tasks = list[Chapter](), Counter[str]()
     found = _lessons(list(sources), passed)
     if settings.encoder == "auto":
-        settings = replace(settings, encoder=_best_encoder(found.values(), count, settings))
+        settings = replace(settings, encoder=_best_encoder(found.values(), count, settings)).completed()
     for source, lesson in found.items():
         try:
             kept.append(_chapter(lesson, sources[source], newest.joint_names, count, settings))
@@ -95,10 +95,23 @@ def _placed(lesson: Lesson) -> list[str]:
     ]
 
 
-def _best_encoder(found: Iterable[Lesson], count: int, settings: Settings) -> Encoder:
-    """No take is given up for the sake of the better one."""
-    are_placed = all(len(_placed(lesson)) == len(lesson.views) for lesson in found)
-    return "keypoints" if are_placed and count >= LEAST_VIEWS and settings.aux == "on" else "fixed"
+def _best_encoder(found: Collection[Lesson], count: int, settings: Settings) -> Encoder:
+    """A few takes are given up for the sake of the better one, and said to be."""
+    if count < LEAST_VIEWS or settings.aux == "off":
+        return "fixed"
+    rough = [
+        (lesson.source.take.name, name)
+        for lesson in found
+        for name in lesson.source.cameras or ()
+        if name in lesson.cameras and name not in _placed(lesson)
+    ]
+    if (takes := len(dict(rough))) <= _MOST_GIVEN_UP * len(found):
+        return "keypoints"
+    _say(
+        f"The fixed encoder is used, since {takes} of {len(found)} takes lack a view's measured pose, as {rough[0][0]} "
+        f"does for {rough[0][1]}. With those, a policy works from new viewpoints"
+    )
+    return "fixed"
 
 
 def _check_mixture(kept: list[Chapter], tasks: Counter[str], settings: Settings) -> None:
@@ -111,10 +124,7 @@ def _check_mixture(kept: list[Chapter], tasks: Counter[str], settings: Settings)
     if unknown := [name for name, (view, _) in views.items() if not view.calibration]:
         _say(f"No calibration has {', '.join(unknown)}, so deploying can't notice another lens or place")
     if rough := [name for name, (view, is_placed) in views.items() if view.calibration and not is_placed]:
-        _say(
-            f"No pose in the arm's frame was measured for {', '.join(rough)}. With one, a policy learns much faster, "
-            "and works from new viewpoints"
-        )
+        _say(f"No pose in the arm's frame was measured for {', '.join(rough)}. With one, a policy learns much faster")
 
 
 def _chosen(folders: Sequence[Path], selection: Selection) -> tuple[list[Summary], dict[str, str], list[str]]:

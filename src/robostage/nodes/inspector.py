@@ -15,6 +15,7 @@ from robostage.messages import topics
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
 from robostage.nodes.peers import Status
+from robostage.takes.calibrations import read_drift
 from robostage.takes.take import Take
 
 _SLICE_S = 0.08
@@ -85,6 +86,7 @@ class InspectorNode(RigNode):
             return  # it has been moved or deleted
         faults = [each for each in summary["findings"] if each["severity"] != "note"]
         moved = [each["camera"] for each in faults if each["kind"].startswith("camera_") and each["camera"]]
+        changed = drift.changed if (drift := read_drift(take.path)) else {}
         said = f"{summary['id']} is {summary['verdict'] or 'unjudged'}{' so far' * (not summary['verdict_complete'])}"
         values = {
             "id": summary["id"],
@@ -92,6 +94,7 @@ class InspectorNode(RigNode):
             "complete": str(summary["verdict_complete"]).lower(),
             "findings": json.dumps(faults[:_MOST_FINDINGS]),
             "moved_cameras": " ".join(moved),
+            "displaced_cameras": " ".join(name for name, each in changed.items() if each.is_displaced),
         }
         message = "; ".join([said, *(each["message"] for each in faults[:3])])
         self.log.info(message)

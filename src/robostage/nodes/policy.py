@@ -15,6 +15,7 @@ from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
+from robostage.nodes.displaced import Displaced
 from robostage.nodes.peers import Commanded, Services, Status
 from robostage.policy.card import cameras_for
 from robostage.policy.driver import Driver
@@ -51,6 +52,7 @@ class PolicyNode(RigNode):
         self._rollouts, self._ended_because, self._take_state, self._take_id = 0, "", "", ""
         self._command, self._timer, self._ticked_s = Commanded(self), None, 0.0
         self._wish = self.publisher(topics.WISHES["policy"])
+        self._displaced = Displaced(self)
         self._load(file)
         self._services.set_parameters("director", {})  # so that the service is found before it is needed
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS, self._on_take)
@@ -65,12 +67,17 @@ class PolicyNode(RigNode):
             cameras = cameras_for(
                 policy.card, self.lab, self.lab.rig.live_cameras, self._views.replace(",", " ").split()
             )
-            pilot = Pilot(policy.card, [camera.name for camera in cameras], self._executed, self._spare_views)
+            names = [camera.name for camera in cameras]
+            pilot = Pilot(policy.card, names, self._executed, self._spare_views)
         except RefusedError as error:
             raise RefusedError(f"{policy.path} doesn't fit the rig {self.rig_name}: {error}") from error
+        if lacking := [view.name for view in policy.card.views if view.name not in names]:
+            self.log.warning(
+                f"the policy runs on {', '.join(names)}, without {', '.join(lacking)} that it learned from"
+            )
         calibrated = self.lab.calibration().cameras
         self._driver = Driver(policy, pilot, [calibrated[camera.name] for camera in cameras], self._delay_s)
-        self._names = policy.card.joint_names
+        self._names, self._cameras = policy.card.joint_names, names
         while self._subscriptions:
             self.ros.destroy_subscription(self._subscriptions.pop())
         for view, camera in enumerate(cameras):
@@ -107,6 +114,7 @@ class PolicyNode(RigNode):
         before, self._take_state = self._take_state, self._take["state"]
         if self._take_state == "recording" and self._take["id"] != self._take_id:
             self._take_id = self._take["id"]
+            self._displaced.takes.add(self._take_id)
             try:
                 if before:
                     self._start()
@@ -130,7 +138,12 @@ class PolicyNode(RigNode):
         if changes := {name: text for name, text in self._texts.items() if text != self._take[name]}:
             self._services.set_parameters("director", changes).done()
 
+    def _misplaced(self) -> str:
+        return self._displaced.objection(self._cameras) * (self._driver.policy.card.encoder != "arbitrary")
+
     def _start(self) -> str:
+        if why := self._misplaced():
+            raise RefusedError(why)
         if self._safety["state"] in ("", "stopped") or self._safety.age_s > 1:
             raise RefusedError("the arm is stopped. Resume it first")
         if "policy" in self._safety["overridden"]:
@@ -155,6 +168,9 @@ class PolicyNode(RigNode):
             # After so long a silence, the filter may have let someone drive without counting it as a takeover.
             self._stop("the arm was stopped" if safety["state"] == "stopped" else "its node stalled")
             return
+        if why := self._misplaced():
+            self._stop(why)
+            return
         if (
             "policy" in safety["overridden"]
             or safety["source"] not in ("", "policy")
@@ -177,6 +193,7 @@ class PolicyNode(RigNode):
             "digest": self._driver.policy.digest,
             "rollouts": str(self._rollouts),
             "waiting": problem,
+            "cameras": " ".join(self._cameras),
         }
         values |= {
             "inference_ms": f"{self._driver.inference_ms:.0f}",

@@ -68,7 +68,9 @@ def cameras_for(card: Card, lab: Lab, among: list[Camera], names: Sequence[str] 
         )
     by_name, own = {camera.name: camera for camera in among}, [view.name for view in card.views]
     if not names and card.encoder != "fixed":
-        spare = iter(name for name in by_name if name not in own)
+        # A camera on the arm sees quite another picture than one that stands still.
+        links = {view.calibration.link for view in card.trained_views if view.calibration}
+        spare = (name for name, each in by_name.items() if name not in own and (not links or each.link in links))
         names = [name if name in by_name else next(spare, name) for name in own]
         there = [name for name in names if name in by_name]
         names = there if card.is_calibrated and len(there) >= LEAST_VIEWS else names

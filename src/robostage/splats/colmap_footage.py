@@ -8,6 +8,7 @@ import xxhash
 
 from robostage.calibration import colmap
 from robostage.errors import RefusedError
+from robostage.geometry import poses
 from robostage.geometry.arrays import Floats, Pixels
 from robostage.geometry.lens import Lens
 from robostage.media.reframing import Reframer, widest_pinhole
@@ -16,7 +17,7 @@ from robostage.splats.picture_files import read_picture
 from robostage.splats.settings import Settings
 from robostage.splats.view import NEAR_SIZES, View
 
-MOST_IMAGES, _LEAST_POINTS, _MOST_POINTS = 5000, 10, 500_000
+MOST_IMAGES, _LEAST_POINTS, _MOST_POINTS, _GUESSED_POINTS = 5000, 10, 500_000, 5000
 
 
 def model_in(folder: Path) -> Path | None:
@@ -34,10 +35,9 @@ class ColmapFootage(Footage):
         if (images := images or next(filter(Path.is_dir, near), None)) is None:
             raise RefusedError(f"no folder `images` lies by {model_folder}. Name it with --images")
         placed = {image.name: image for image in map(model.image, model.reg_image_ids())}
-        if not LEAST_VIEWS <= len(placed) <= MOST_IMAGES or model.num_points3D() < _LEAST_POINTS:
+        if not LEAST_VIEWS <= len(placed) <= MOST_IMAGES:
             raise RefusedError(
-                f"{model_folder} has {len(placed)} placed images and {model.num_points3D()} points. It needs "
-                f"{LEAST_VIEWS} to {MOST_IMAGES:,} images, and {_LEAST_POINTS} points"
+                f"{model_folder} has {len(placed)} placed images, and needs {LEAST_VIEWS} to {MOST_IMAGES:,}"
             )
         names, self._images = sorted(placed), images
         if strange := [
@@ -49,12 +49,16 @@ class ColmapFootage(Footage):
         self._lenses = {name: (lenses[image.camera_id], pinholes[image.camera_id]) for name, image in placed.items()}
         self._poses = {name: colmap.world_from_camera_of(placed[name]) for name in names}
         points_m = np.array([point.xyz for _, point in sorted(model.points3D.items())])
-        self._points_m, stack = points_m[:: len(points_m) // _MOST_POINTS + 1], np.array(list(self._poses.values()))
+        stack = np.array(list(self._poses.values()))
+        points_m = points_m if len(points_m) >= _LEAST_POINTS else _guessed_m(stack)
+        self._points_m = points_m[:: len(points_m) // _MOST_POINTS + 1]
         self.held_out = _held_out(model_folder, names, settings.held_out)
         self.trained = sorted(set(names) - set(self.held_out))
         self.times_s, self.centre_m, self.up = np.zeros(1), np.median(points_m, axis=0), -stack[:, :3, 1].mean(axis=0)
         self.size_m = float(np.median(np.linalg.norm(stack[:, :3, 3] - self.centre_m, axis=1)))
-        self.calibration = xxhash.xxh3_128_hexdigest(stack.tobytes())
+        optics = [part for name in names for part in (self._lenses[name][0].matrix, self._lenses[name][0].distortion)]
+        sizes = np.array([(images / name).stat().st_size for name in names])
+        self.calibration = xxhash.xxh3_128_hexdigest(b"".join(e.tobytes() for e in (stack, points_m, sizes, *optics)))
 
     def view(self, name: str, row: int) -> View:
         return View(self._lenses[name][1], self._poses[name], near_m=NEAR_SIZES * self.size_m)
@@ -71,6 +75,13 @@ class ColmapFootage(Footage):
 
     def close(self) -> None:
         """Each image is closed once it is read."""
+
+
+def _guessed_m(world_from_cameras: Floats) -> Floats:
+    """For a model that has only poses: anywhere around where they look."""
+    centre_m = poses.looked_at(world_from_cameras)
+    reach_m = np.median(np.linalg.norm(world_from_cameras[:, :3, 3] - centre_m, axis=1)) / 2
+    return np.asarray(centre_m + np.random.default_rng(0).uniform(-reach_m, reach_m, (_GUESSED_POINTS, 3)))
 
 
 def _fitted(lens: Lens, rgb: Pixels, name: str) -> Lens:

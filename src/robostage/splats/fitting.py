@@ -1,7 +1,9 @@
 """The one training loop, over either rasteriser."""
 
+import contextlib
 import importlib.util
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robostage import extras
+from robostage import files
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Pixels
 from robostage.jobs import threads
@@ -40,17 +42,29 @@ class Recipe:
     """It densifies and prunes, and brings in harmonics by degrees, unless this is 0."""
 
 
+def _gpu_objection() -> str:
+    if not importlib.util.find_spec("gsplat"):
+        return "gsplat is not installed. It is in the extra robostage[gsplat]"
+    # It compiles itself on first use, and would wipe another process's build.
+    (folder := files.cache_folder("gsplat")).mkdir(parents=True, exist_ok=True)
+    with files.waiting_for_lock(folder / ".lock"), contextlib.redirect_stdout(sys.stderr):
+        if importlib.import_module("gsplat.cuda._backend")._C is None:
+            return "gsplat finds no nvcc to compile itself with. Install the CUDA toolkit"
+    return ""
+
+
 def device_for(asked: str, tell: Callable[[str], object]) -> str:
-    if asked == "cuda":
-        extras.require("gsplat")
-        if not torch.cuda.is_available():
-            raise RefusedError("torch finds no GPU here. Give --device cpu, or install a CUDA build of torch")
-    has_gpu = asked != "cpu" and torch.cuda.is_available()
-    if has_gpu and not importlib.util.find_spec("gsplat"):
-        tell("The GPU is not used, since gsplat is not installed. It is in the extra robostage[gsplat]")
-        has_gpu = False
     torch.set_num_threads(min(torch.get_num_threads(), threads.cores()))
-    return "cuda" if has_gpu else "cpu"
+    if asked == "cpu" or (asked == "auto" and not torch.cuda.is_available()):
+        return "cpu"
+    if not torch.cuda.is_available():
+        raise RefusedError("torch finds no GPU here. Give --device cpu, or install a CUDA build of torch")
+    if not (why := _gpu_objection()):
+        return "cuda"
+    if asked == "cuda":
+        raise RefusedError(why)
+    tell(f"The GPU is not used, since {why}")
+    return "cpu"
 
 
 class Knob(NamedTuple):

@@ -26,7 +26,7 @@ from robostage.splats.sequence import ABOUT, About, Pointer, Sequence, pointer_p
 from robostage.splats.settings import Settings
 from robostage.splats.take_footage import TakeFootage
 
-_MADE = "frames", "renders", "truth"
+_FOLDERS, _FILES = ("frames", "renders", "truth"), ("first.ply", "flight.mp4", "score.json")
 _TELLS_S = 5.0
 
 
@@ -66,15 +66,18 @@ def _about(job: Job, footage: Footage) -> About:
 
 
 def _begin(job: Job, about: About) -> Sequence:
-    if (job.out / ABOUT).exists() and not job.restart:
-        then, now = ((each := one.model_dump()).pop("settings") | each for one in (Sequence(job.out).about, about))
+    old = Sequence(job.out).about if (job.out / ABOUT).exists() else None  # which refuses a file that is not ours
+    if old and not job.restart:
+        then, now = ((each := one.model_dump()).pop("settings") | each for one in (old, about))
         if changed := [name for name, value in now.items() if then.get(name) != value]:
             raise RefusedError(
                 f"{job.out} holds a reconstruction with another {changed[0]}. Name another folder, or give --restart"
             )
     else:
-        for name in _MADE:
+        for name in _FOLDERS:
             shutil.rmtree(job.out / name, ignore_errors=True)
+        for name in _FILES:
+            (job.out / name).unlink(missing_ok=True)
         files.write_whole(job.out / ABOUT, about.model_dump_json(indent=1))
     return Sequence(job.out)
 
@@ -87,7 +90,7 @@ def _frames(job: Job, footage: Footage, sequence: Sequence, device: str) -> Iter
     stream = None
     for row in range(sequence.done, len(footage.times_s)):
         if row and job.settings.streams:
-            stream = stream or Stream(footage, device, job.settings.frame_iterations, row - 1)
+            stream = stream or Stream(footage, device, job.settings.frame_iterations, row - 1, sequence.cloud(0).size)
             before, origins = sequence.traced(row - 1)
             cloud, old_rows = stream.advance(before, row)
             yield row, cloud, np.where(old_rows < 0, -1, origins[old_rows])
@@ -146,6 +149,7 @@ def reconstruct(job: Job) -> dict[str, Any]:
             made: dict[str, Any] = {"path": str(job.out), "frames": len(rows), "device": device}
             made |= {"fit_s": round(sum(map(sequence.spent_s, rows)), 1), "psnr": None, "ssim": None}
             made |= {"bytes": sum(sequence.path_of(row).stat().st_size for row in rows)}
-            made |= scoring.score(job.out / "renders", job.out / "truth", job.settings.fps) if footage.held_out else {}
+            if footage.held_out:
+                made |= scoring.score(job.out / "renders", job.out / "truth", job.settings.fps, len(footage.held_out))
             files.write_whole(job.out / "score.json", json.dumps(made, indent=1))
     return made

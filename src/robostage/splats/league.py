@@ -8,6 +8,7 @@ from pathlib import Path
 import pydantic
 
 from robostage import files
+from robostage.errors import RefusedError
 from robostage.policy.tally import write_table
 from robostage.stored import Stored, read_stored
 
@@ -32,8 +33,14 @@ def enter(folder: Path, entry: Entry) -> dict[str, list[list[str]]]:
     with files.waiting_for_lock(folder / ".lock"):
         earlier = read_stored(path, _Entries).entries if (path := folder / "scores.json").exists() else []
         entries = list({(e.method, e.scene, e.clip_s, e.train_s): e for e in (*earlier, entry)}.values())
+        tables = _tables(entries)
+        theirs = [each for name in tables for kind in ("csv", "tex") if (each := folder / f"{name}.{kind}").exists()]
+        if theirs and not earlier:
+            raise RefusedError(
+                f"{theirs[0]} is not one of these tables, and would be written over. Name another folder"
+            )
         files.write_whole(path, _Entries(entries=entries).model_dump_json(indent=1))
-        for name, rows in (tables := _tables(entries)).items():
+        for name, rows in tables.items():
             write_table(folder / name, rows, text_columns=1)
     return tables
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
@@ -17,7 +18,7 @@ from robostage.media import video
 MOST_FILES = 2_000_000
 _SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 _PASSED_OVER = {"images", "test"}
-Name = tuple[str, ...]
+Readers = dict[str, Callable[[], Pixels]]
 
 
 def read_picture(path: Path) -> Pixels:
@@ -32,18 +33,18 @@ def write_picture(path: Path, rgb: Pixels) -> None:
     path.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
-def name_of(path: str | Path) -> Name:
-    """Whatever its suffix, its case or the zeros before a number, and less the folders that exports add."""
+def name_of(path: str | Path) -> str:
+    """Whatever its suffix, its case or the zeros before its numbers, and less the folders that exports add."""
     *folders, stem = (part.casefold() for part in Path(path).with_suffix("").parts)
-    parts = [*(each for each in folders if each not in _PASSED_OVER), stem]
-    return tuple(part.lstrip("0").zfill(6) if part.isdecimal() else part for part in parts)
+    whole = "/".join([*(each for each in folders if each not in _PASSED_OVER), stem])
+    return re.sub(r"(?<!\d)0+(?=\d)", "", whole)
 
 
 class _Movie:
-    """Its frames are asked for in order."""
+    """Its frames are quickest to get in order."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._frames = path, enumerate(self._decoded(path))
+        self._path, self._frames, self._last = path, enumerate(self._decoded(path)), -1
         try:
             with av.open(f"file:{path}") as container:
                 self.count = sum(packet.size > 0 for packet in container.demux(video=0))
@@ -56,16 +57,19 @@ class _Movie:
             yield from container.decode(video=0)
 
     def frame(self, number: int) -> Pixels:
+        if number <= self._last:
+            self._frames = enumerate(self._decoded(self._path))
+        self._last = number
         try:
             return cast(Pixels, next(each for n, each in self._frames if n == number).to_ndarray(format="rgb24"))
         except (av.FFmpegError, StopIteration) as error:
             raise RefusedError(f"{self._path}: frame {number} can't be decoded") from error
 
 
-def pictures_in(folder: Path) -> dict[Name, Callable[[], Pixels]]:
+def pictures_in(folder: Path) -> Readers:
     if not folder.is_dir():
         raise RefusedError(f"there is no folder {folder}")
-    found: dict[Name, Callable[[], Pixels]] = {}
+    found: Readers = {}
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names))
     for count, path in enumerate(paths):
         if count > MOST_FILES:
@@ -73,13 +77,13 @@ def pictures_in(folder: Path) -> dict[Name, Callable[[], Pixels]]:
         relative = path.relative_to(folder)
         if any(part.startswith(".") for part in relative.parts):
             continue
-        own: dict[Name, Callable[[], Pixels]] = {}
+        own: Readers = {}
         if path.suffix.lower() in _SUFFIXES:
             own = {name_of(relative): functools.partial(read_picture, path)}
         elif path.suffix.lower() in video.SUFFIXES:
             movie = _Movie(path)
-            own = {(*name_of(relative), f"{n:06}"): functools.partial(movie.frame, n) for n in range(movie.count)}
+            own = {f"{name_of(relative)}/{n}": functools.partial(movie.frame, n) for n in range(movie.count)}
         if twice := own.keys() & found.keys():
-            raise RefusedError(f"{folder} has two pictures named {'/'.join(min(twice))}")
+            raise RefusedError(f"{folder} has two pictures named {min(twice)}")
         found |= own
     return found

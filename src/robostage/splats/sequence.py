@@ -16,6 +16,8 @@ from robostage.stored import Stored, read_stored
 
 ABOUT = "splats.json"
 _KINDS = Cloud("<f4", *["<f2"] * 7)
+_SPARE_BITS = Cloud(8, 0, 0, 0, 0, 6, 4, 0)
+"""Of what streaming has fitted. The others change by so little in a frame that rounding would stop them."""
 _Three = tuple[float, float, float]
 
 
@@ -44,6 +46,11 @@ class Pointer(Stored):
 
 def pointer_path(take: Path) -> Path:
     return take / "derived" / ABOUT
+
+
+def _rounded(values: Any, kind: str, spare_bits: int) -> Any:
+    whole = np.ascontiguousarray(values, kind).view(kind.replace("f", "u"))
+    return (whole + (1 << int(spare_bits) >> 1)) >> int(spare_bits) << int(spare_bits)
 
 
 class Sequence:
@@ -97,8 +104,8 @@ class Sequence:
         """Each byte of each value is a plane of its own, which packs far tighter."""
         shared, own = np.bincount(origins[origins >= 0]).astype(bool), cloud.only(origins < 0)
         planes = {
-            name: np.ascontiguousarray(np.ascontiguousarray(part, kind)[..., None].view(np.uint8).T)
-            for name, part, kind in zip(Cloud._fields, own, _KINDS, strict=True)
+            name: np.ascontiguousarray(_rounded(part, kind, bits * shared.any())[..., None].view(np.uint8).T)
+            for name, part, kind, bits in zip(Cloud._fields, own, _KINDS, _SPARE_BITS, strict=True)
         }
         (path := self.path_of(row)).parent.mkdir(exist_ok=True)
         with files.partial_path(path).open("wb") as file:

@@ -17,15 +17,16 @@ from robostage.splats.growth import LEAST_OPACITY
 from robostage.splats.refitting import Refit
 from robostage.splats.view import View
 
-_SURVEYED_VIEWS, _LINGERS_FRAMES = 14, 6
+_SURVEYED_VIEWS, _LINGERS_FRAMES, _MOST_GROWTH = 14, 6, 1.5
 _CHANGED_SHARE, _WRONG_SHARE, _KIN_APART = 0.5, 0.3, 3.0
 _STRAY_SIZES_S, _CLOSE_UP_SIZES = 0.15, 0.15
 _NEW_SIZES, _NEW_OPACITY, _TAKEN_SIZES, _ALONG_SIZES = 0.0025, 0.3, 0.004, 0.03
 
 
 class Stream:
-    def __init__(self, footage: Footage, device: str, close_ups: int, row: int) -> None:
+    def __init__(self, footage: Footage, device: str, close_ups: int, row: int, first_size: int) -> None:
         """`row` is the last that is done."""
+        self._most = int(_MOST_GROWTH * first_size)
         self._footage, self._size_m, self._device, self._close_ups = footage, footage.size_m, device, close_ups
         rows = range(max(row + 1 - _LINGERS_FRAMES, 0), row + 1)
         self._pictures = {each: footage.pictures(footage.trained, each) for each in rows}
@@ -57,7 +58,9 @@ class Stream:
             list(fit.steps(shots, row))
             fitted = fit.cloud
         fitted = fitted.only(fitted.opacities > LEAST_OPACITY)
-        return joined([backdrop, fitted]), np.append(kept, np.full(fitted.size, -1))
+        cloud, old_rows = joined([backdrop, fitted]), np.append(kept, np.full(fitted.size, -1))
+        solidest = np.sort(np.argsort(-cloud.logits)[: self._most]) if cloud.size > self._most else slice(None)
+        return cloud.only(solidest), old_rows[solidest]
 
     def _look(self, row: int, order: Any) -> tuple[list[tuple[View, Pixels]], list[Marked]]:
         """All the views, and what has changed in some since the last frame, or since a few before, if it creeps."""

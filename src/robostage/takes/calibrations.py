@@ -12,6 +12,7 @@ from robostage.rig.calibration import Calibrated, Calibration, Reference
 from robostage.stored import Finding, Stored, read_stored
 
 _MOST = 1000
+_FAR_DEG, _FAR_ZOOM = 1.0, 0.03
 State = Literal["steady", "bumped", "zoomed", "swapped", "resized", "unrecognised", "unchecked"]
 
 
@@ -25,6 +26,17 @@ class CameraDrift(pydantic.BaseModel):
     corrected: Calibrated | None = None
     """As it was at the end of the take."""
     reference: Reference | None = None
+
+    @property
+    def has_no_pose(self) -> bool:
+        """That holds for the whole take, if it has changed."""
+        return self.midway or not self.corrected
+
+    @property
+    def is_displaced(self) -> bool:
+        """By more than a policy that goes by the old calibration is known to bear."""
+        is_far = (self.turn_deg or 0) > _FAR_DEG or abs((self.zoom or 1) - 1) > _FAR_ZOOM
+        return self.state == "swapped" or (is_far and self.corrected is not None)
 
 
 class Drift(Stored):

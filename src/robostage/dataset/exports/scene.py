@@ -69,7 +69,7 @@ class Scene:
             self.lenses = dict.fromkeys(names, centred(common_px, max(each.focal_px for each in self.lenses.values())))
         self.poses = {name: np.asarray(episode.world_from_camera(name)) for name in names}
         self.offsets_s = {name: episode.offsets_s(name) for name in names}
-        self.centre_m = self._centre_m()
+        self.centre_m = poses.looked_at(np.array([each[0] for each in self.poses.values()]))
         self._alike = [name for name in alike if not episode.rides(name)]
         self.hold_out(min(options.held_out, len(names) // 2))
 
@@ -100,7 +100,7 @@ class Scene:
             return "it has no pose"
         if episode.calibration.source != "rig" and not episode.calibration.cameras[name].measured:
             return "it is not in the calibration"
-        if (change := drift and drift.changed.get(name)) and (change.midway or not change.corrected):
+        if (change := drift and drift.changed.get(name)) and change.has_no_pose:
             return f"it {change.message}"
         if episode.rides(name) and not may_ride:
             return "it rides on the arm"
@@ -112,15 +112,6 @@ class Scene:
             ):
                 return each.message.replace(name, "it", 1)
         return ""
-
-    def _centre_m(self) -> Floats:
-        """Where the cameras look: nearest to all their axes, and a metre ahead if those are parallel."""
-        first = np.array([each[0] for each in self.poses.values()])
-        ahead_m, across = (
-            first[:, :3, 3] + first[:, :3, 2],
-            np.eye(3) * 1.001 - first[:, :3, 2, None] * first[:, None, :3, 2],
-        )
-        return np.asarray(np.linalg.solve(across.sum(axis=0), (across @ ahead_m[..., None]).sum(axis=0))[:, 0], float)
 
     def _spread(self, names: list[str], count: int) -> list[str]:
         """The middle view of each of `count` equal slices of the circle, so that each has trained views around it."""
