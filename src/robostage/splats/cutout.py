@@ -21,15 +21,21 @@ from robostage.splats.tracking import islands
 from robostage.splats.view import View
 
 _SOLID, _LEAST_GAUSSIANS, _LEAST_NEIGHBOURS = 0.2, 20, 7
-_APART_SIZES, _APART_PX, _REACH_SIZES = 0.008, 4, 0.7
-_CELLS, _SIDE_PX, _MOST_VIEWS, _BAND_CELLS = 64, 160, 48, 2.5
+_APART_SIZES, _APART_PX, _APART_COLOUR, _REACH_SIZES = 0.008, 4, 0.15, 0.7
+_CELLS, _SIDE_PX, _MOST_VIEWS, _BAND_CELLS, _LEAST_PIECE_SHARE = 64, 160, 48, 2.5, 0.05
 
 
 def things_of(cloud: Cloud, about: About) -> list[Cloud]:
     """What is near the centre, is neither the arm nor its stage, and touches nothing else. The largest is first."""
     is_near = np.linalg.norm(cloud.means_m - about.centre_m, axis=1) < _REACH_SIZES * about.size_m
+    apart_m, stage = (
+        max(_APART_SIZES, _APART_PX / about.focal_px) * about.size_m,
+        cloud.only(is_near & (cloud.carriers == STAGE)),
+    )
     cloud = cloud.only(is_near & (cloud.carriers != STAGE) & (cloud.carriers < FIRST_LINK) & (cloud.opacities > _SOLID))
-    apart_m = max(_APART_SIZES, _APART_PX / about.focal_px) * about.size_m
+    if stage.size:  # beside an object, some that paint the table hover over it
+        is_alike = np.linalg.norm(cloud.rgb - np.median(stage.rgb, axis=0), axis=1) < _APART_COLOUR
+        cloud = cloud.only(~is_alike | (KDTree(stage.means_m).query(cloud.means_m)[0] > apart_m))
     # Strays on the table would join it all up.
     cloud = cloud.only(KDTree(cloud.means_m).query(cloud.means_m, _LEAST_NEIGHBOURS)[0][:, -1] < apart_m)
     counts = np.bincount(numbers := islands(cloud.means_m / apart_m))
@@ -70,6 +76,11 @@ def mesh_of(thing: Cloud, about: About) -> trimesh.Trimesh:
         raise RefusedError("it is too faint to have a surface")
     corners, faces, _, _ = marching_cubes(np.pad(field.reshape(grid_m.shape[:3]), 1, constant_values=1), 1e-4)
     mesh = trimesh.Trimesh(grid_m[0, 0, 0] + (corners - 1) * cell_m, faces, process=False)
+    pieces = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(faces))
+    mesh.update_faces(
+        np.bincount(pieces)[pieces] > _LEAST_PIECE_SHARE * np.bincount(pieces).max()
+    )  # crumbs and bubbles
+    mesh.remove_unreferenced_vertices()
     mesh.visual = trimesh.visual.ColorVisuals(
         mesh, vertex_colors=_bytes(solid)[KDTree(solid.means_m).query(mesh.vertices)[1]]
     )
