@@ -17,12 +17,12 @@ _KEEP_SIZE = 1
 _fallocate = ctypes.CDLL(None, use_errno=True).fallocate  # os.posix_fallocate takes no flags
 
 
-@functools.cache
 def cache_folder(name: str) -> Path:
     """For what costs minutes to make, and can be made again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "robostage" / name
 
 
+@functools.cache
 def share_dir() -> Path:
     """The folder that holds launch/, params/ and urdf/: a checkout, or share/robostage under the install prefix."""
     for parent in Path(__file__).resolve().parents:

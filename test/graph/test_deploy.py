@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -173,15 +172,12 @@ def test_blinded_trials_home_the_arm_overlay_the_start_and_write_the_table(graph
 
 
 def test_a_camera_that_was_knocked_stops_the_policy(graph):
-    """It comes last, since that holds for the rest of the graph's life."""
     client, verdicts = graph.client, graph.client.publisher(topics.VERDICT)
-    take_id = Path(client.call("/take/start")).name
+    client.call("/take/start")
     assert follows(graph, "policy")
-    for name, is_stopped in ("000000-of-another-run", False), (take_id, True):
-        verdicts.send(
-            diagnostics(time.time_ns(), "inspector", Health("", values={"id": name, "displaced_cameras": "side"}))
-        )
+    for name, is_stopped in ("dslr01", False), ("dslr01 side", True):
+        verdicts.send(diagnostics(time.time_ns(), "inspector", Health("", values={"displaced_cameras": name})))
         assert client.wait(lambda: graph.policy["running"] == "false", 3 if is_stopped else 0.5) == is_stopped
-    client.call("/take/stop")
     with pytest.raises(RefusedError, match="side has moved"):
         client.call("/policy/start")
+    client.call("/take/stop")

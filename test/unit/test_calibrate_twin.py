@@ -23,6 +23,7 @@ from robostage.geometry.lens import Lens, grid_px
 from robostage.rig.calibration import Calibrated, Calibration, read_calibration
 from robostage.rig.frames import world_from_link
 from robostage.rig.loader import load_lab
+from robostage.takes.calibrations import read_drift
 from robostage.takes.take import Record, Take
 from robostage.twin.optics import true_lens
 from robostage.twin.renderer import Renderer
@@ -200,6 +201,9 @@ def test_bumped_zoomed_and_swapped_cameras_are_named_and_placed_again(scene, tmp
         *["steady"] * 5,
     ]
     assert result.returncode == 1
+    checked = read_drift(take.path).cameras
+    assert [number for number, camera in enumerate(now) if checked[camera.name].is_displaced] == [3, 4, 5, 6, 7]
+    assert checked[now[3].name].slide_mm == pytest.approx(36, abs=10)
     old, new = read_calibration(scene[1]), read_calibration(tmp_path / "new.json")
     position_mm, rotation_deg = errors(new, now[1:5])
     assert position_mm.max() < 4

@@ -1,6 +1,7 @@
 """The rasterisers against plain torch, the files, and the scores."""
 
 import csv
+import functools
 import importlib
 import json
 import sys
@@ -20,7 +21,7 @@ from robostage.geometry import poses
 from robostage.geometry.lens import Lens
 from robostage.jobs import threads
 from robostage.media import video
-from robostage.splats import cpu, league, scoring
+from robostage.splats import cpu, league, pairing, scoring
 from robostage.splats.cloud import joined, specks
 from robostage.splats.picture_files import write_picture
 from robostage.splats.ply import write_ply
@@ -166,6 +167,9 @@ def test_a_movie_is_scored_as_its_frames_and_pictures_of_several_cameras_have_no
         write_picture(tmp_path / f"mixed/{row}.png", true // (row + 1))
     assert 35 < scoring.score(tmp_path / "made", tmp_path / "truth")["psnr"] < 60
     assert scoring.score(tmp_path / "mixed", tmp_path / "mixed")["moving_psnr"] is None
+    with threads.at_most(2):
+        halves = functools.partial(pairing.by_camera, views=2)
+        assert scoring.score(tmp_path / "truth", tmp_path / "truth", grouping=halves)["psnr"] == 100
 
 
 @pytest.mark.parametrize(
@@ -180,7 +184,9 @@ def test_the_cameras_are_told_from_the_frames_however_they_are_numbered(tmp_path
                 write_picture(tmp_path / folder / f"{name.format(row=row, camera=camera)}.png", picture)
     if "/" in name or views:
         usual = scoring.score(tmp_path / "usual/made", tmp_path / "usual/true")
-        assert scoring.score(tmp_path / "made", tmp_path / "true", views=views) == usual | {"views": 2, "clip_s": 0.13}
+        assert scoring.score(
+            tmp_path / "made", tmp_path / "true", grouping=lambda true: pairing.by_camera(true, views)
+        ) == usual | {"views": 2, "clip_s": 0.13}
     else:
         with pytest.raises(RefusedError, match=r"all over at 13\. Say with --views"):
             scoring.score(tmp_path / "made", tmp_path / "true")

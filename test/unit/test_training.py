@@ -287,9 +287,10 @@ def test_the_auxiliary_points_are_where_each_grip_begins_and_ends():
     opening_m += np.random.default_rng(0).uniform(0, 0.001, 100)
     rows, yaws_rad = np.arange(100.0), np.arange(100) / 50
     tool = np.column_stack([rows, rows, rows, 0 * rows, 0 * rows, np.sin(yaws_rad / 2), np.cos(yaws_rad / 2)])
-    goals, doubted = goals_of(tool, opening_m), goals_of(tool, opening_m, (rows < 20).tolist())
-    assert np.isnan(doubted[:31, :2]).all()
-    assert np.array_equal(doubted[31:], goals[31:])
+    goals, is_doubted, near = goals_of(tool, opening_m), (rows < 20).tolist(), tool / [*[1000] * 3, *[1] * 4]
+    assert np.array_equal(goals_of(tool, opening_m, is_doubted), goals)
+    assert np.isnan((missed := goals_of(near, opening_m, is_doubted))[:31, :2]).all()
+    assert np.array_equal(missed[31:], goals_of(near, opening_m)[31:])
     points = goals[:, :, 0, 0]
     assert goals[40, 0, 1:] == pytest.approx(np.array([[np.cos(1.2), np.sin(1.2), 0], [0, 0, 1]]))
     assert points[[0, 20, 40, 70, 99]].tolist() == [[10, 30, 0], [20, 30, 20], [60, 80, 40], [70, 80, 70], [80, 80, 99]]

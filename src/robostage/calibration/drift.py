@@ -233,7 +233,9 @@ def _explain(
     if not how:
         return CameraDrift(state="steady", message="looks different, but its neighbours place it where it was")
     turn_deg, slide_mm = float(poses.angle_deg(mount, known.mount)), 1000 * np.linalg.norm((mount - known.mount)[:3, 3])
-    drift = CameraDrift(state="bumped", turn_deg=round(turn_deg, 4), zoom=round(zoom, 5))
+    drift = CameraDrift(
+        state="bumped", turn_deg=round(turn_deg, 4), slide_mm=round(float(slide_mm), 2), zoom=round(zoom, 5)
+    )
     what = f"was bumped by {turn_deg:.2f} degrees" + f" and {slide_mm:.0f} mm" * bool(slide_mm)
     if other is not camera:
         drift.state, what = "swapped", f"was swapped: it shows the view of {other.name}"

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import tyro
 
 from robostage.cli import terminal
+from robostage.errors import out_of_range
 from robostage.policy.runtime import MOST_AVERAGED, Policy
 from robostage.policy.tally import tally
 from robostage.rig.schema import TaskName
@@ -82,11 +83,8 @@ def evaluate(
         json: Print JSON and nothing else.
     """
     asked = dataclasses.asdict(conditions)
-    for name, value in (asked | {"trials": trials, "seed": seed, "workers": workers}).items():
-        if name in _RANGES and value is not None and not _RANGES[name][0] <= value <= _RANGES[name][1]:
-            terminal.bad_usage(
-                "evaluate", f"--{name.replace('_', '-')} is from {_RANGES[name][0]:,} to {_RANGES[name][1]:,}"
-            )
+    if why := out_of_range(asked | {"trials": trials, "seed": seed, "workers": workers}, _RANGES):
+        terminal.bad_usage("evaluate", why)
     if map_path and (
         map_path.suffix.lower() not in (".png", ".pdf", ".svg") or not map_path.absolute().parent.is_dir()
     ):

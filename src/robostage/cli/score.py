@@ -1,10 +1,11 @@
 """robostage score"""
 
+import functools
 import math
 from pathlib import Path
 
 from robostage.cli import terminal
-from robostage.splats import league, scoring
+from robostage.splats import league, pairing, scoring
 
 
 def score(
@@ -36,7 +37,8 @@ def score(
         terminal.bad_usage("score", "--fps is above 0 and up to 1,000, --views 1 or more, and --train-s is 0 or more")
     if len({bool(table), bool(method := method.strip()), bool(scene := scene.strip())}) > 1:
         terminal.bad_usage("score", "--table, --method and --scene go together")
-    result = scoring.score(renders.expanduser(), truth.expanduser(), fps, views)
+    grouping = functools.partial(pairing.by_camera, views=views) if views else None
+    result = scoring.score(renders.expanduser(), truth.expanduser(), fps, grouping)
     entry = league.Entry(method=method, scene=scene, train_s=train_s, **result)
     tables = league.enter(table.expanduser(), entry) if table else {}
     if json:

@@ -15,15 +15,16 @@ from robostage.stored import read_stored
 
 
 class Cinema:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._version = folder, (0, 0)
+    def __init__(self, folder: Path, source: str) -> None:
+        self._folder, self._source, self._version = folder, source, (0, 0)
         self._catch_up()
 
     def _catch_up(self) -> None:
         """With a run that is still going, or was begun again."""
         version = (self._folder / ABOUT).stat().st_mtime_ns, (self._folder / "frames").stat().st_mtime_ns
         if version != self._version:
-            sequence = Sequence(self._folder)
+            if (sequence := Sequence(self._folder)).about.source != self._source:
+                raise RefusedError(f"{self._folder} now holds another take's reconstruction")
             self.about, self._cloud_at = sequence.about, functools.lru_cache(1)(sequence.cloud)
             self.times_s, self._version = np.array(self.about.times_s[: max(sequence.done, 1)]), version
 
@@ -43,7 +44,6 @@ class Cinema:
 def cinema_of(take: Path) -> Cinema | None:
     """Of its newest reconstruction, if that is still where it was written."""
     try:
-        cinema = Cinema(Path(read_stored(pointer_path(take), Pointer).folder))
+        return Cinema(Path(read_stored(pointer_path(take), Pointer).folder), take.resolve().name)
     except (OSError, RefusedError):
         return None
-    return cinema if cinema.about.source == take.resolve().name else None

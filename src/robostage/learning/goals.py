@@ -12,6 +12,7 @@ MARKS = len(MARKED_GOALS)
 """What is marked in pictures: the grasp, the release, the tool, and a point along the grasp's x axis."""
 _AHEAD_M = 0.04
 _GRIP_M, _SETTLED_M = 0.015, 0.002
+_CARRIED_M = 0.15
 
 
 def grips(opening_m: Sequence[float]) -> list[tuple[int, int | None]]:
@@ -30,7 +31,7 @@ def goals_of(tool_poses: Floats, opening_m: Floats, is_doubted: Sequence[bool] =
     """For each row the grasp, the release and the tool, each as its position, its x axis and its z axis.
 
     What is held is at the tool, and after the last release it stays there. What is unknown is NaN, and so is a
-    grip that begins at a row which is doubted.
+    grip that begins at a row which is doubted, unless it went on to carry something away.
     """
     tool, is_known = np.full((len(tool_poses), 3, 3), np.nan), np.isfinite(tool_poses).all(axis=1)
     tool[:, 0], tool[is_known, 1:] = (
@@ -40,7 +41,8 @@ def goals_of(tool_poses: Floats, opening_m: Floats, is_doubted: Sequence[bool] =
     goals, first = np.full((len(tool), 3, 3, 3), np.nan), 0
     goals[:, 2] = tool
     for grasp, release in grips(opening_m.tolist()):
-        if len(is_doubted) and is_doubted[grasp]:
+        is_unsure = bool(len(is_doubted) and is_doubted[grasp])
+        if is_unsure and (release is None or np.linalg.norm(tool[release, 0] - tool[grasp, 0]) < _CARRIED_M):
             goals[first:, :2], first = np.nan, len(tool) if release is None else release + 1
             continue
         goals[first:grasp, 0], goals[grasp:, 0] = tool[grasp], tool[grasp:]

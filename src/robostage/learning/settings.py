@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Literal
 
-from robostage.errors import RefusedError
+from robostage.errors import RefusedError, out_of_range
 from robostage.policy.card import CALIBRATED, Encoder, Head
 from robostage.policy.warping import KINDS, Kind
 
@@ -108,9 +108,8 @@ class Settings:
 
     def completed(self) -> "Settings":
         whole = dataclasses.replace(self, **{k: v for k, v in PRESETS[self.preset].items() if getattr(self, k) is None})  # type: ignore[arg-type]
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(whole, name)) is not None and not low <= value <= high:
-                raise RefusedError(f"--{name.replace('_', '-')} is from {low:g} to {high:g}")
+        if why := out_of_range(vars(whole), _RANGES):
+            raise RefusedError(why)
         if whole.size % 16 or (whole.width or 0) % 8:
             raise RefusedError("--size is a multiple of 16, and --width of 8")
         if self.view_count and self.sees_all_views:

@@ -32,7 +32,7 @@ class InspectorNode(RigNode):
         self._open: tuple[Take, Indexer] | None = None
         self._waiting: list[tuple[Take, float]] = []
         self._running: list[tuple[Take, subprocess.Popen[bytes]]] = []
-        self._verdict = Health("no take yet")
+        self._verdict, self._displaced = Health("no take yet"), dict[str, bool]()
         self._recorder, self._dslrs = (
             Status(self, topics.RECORDER_STATUS, self._follow),
             Status(self, topics.DSLR_STATUS),
@@ -86,7 +86,8 @@ class InspectorNode(RigNode):
             return  # it has been moved or deleted
         faults = [each for each in summary["findings"] if each["severity"] != "note"]
         moved = [each["camera"] for each in faults if each["kind"].startswith("camera_") and each["camera"]]
-        changed = drift.changed if (drift := read_drift(take.path)) else {}
+        checked = drift.cameras if (drift := read_drift(take.path)) else {}
+        self._displaced |= {name: each.is_displaced for name, each in checked.items() if each.state != "unchecked"}
         said = f"{summary['id']} is {summary['verdict'] or 'unjudged'}{' so far' * (not summary['verdict_complete'])}"
         values = {
             "id": summary["id"],
@@ -94,7 +95,7 @@ class InspectorNode(RigNode):
             "complete": str(summary["verdict_complete"]).lower(),
             "findings": json.dumps(faults[:_MOST_FINDINGS]),
             "moved_cameras": " ".join(moved),
-            "displaced_cameras": " ".join(name for name, each in changed.items() if each.is_displaced),
+            "displaced_cameras": " ".join(name for name, is_displaced in self._displaced.items() if is_displaced),
         }
         message = "; ".join([said, *(each["message"] for each in faults[:3])])
         self.log.info(message)

@@ -15,7 +15,6 @@ from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
-from robostage.nodes.displaced import Displaced
 from robostage.nodes.peers import Commanded, Services, Status
 from robostage.policy.card import cameras_for
 from robostage.policy.driver import Driver
@@ -52,7 +51,7 @@ class PolicyNode(RigNode):
         self._rollouts, self._ended_because, self._take_state, self._take_id = 0, "", "", ""
         self._command, self._timer, self._ticked_s = Commanded(self), None, 0.0
         self._wish = self.publisher(topics.WISHES["policy"])
-        self._displaced = Displaced(self)
+        self._verdict = Status(self, topics.VERDICT)
         self._load(file)
         self._services.set_parameters("director", {})  # so that the service is found before it is needed
         self._safety, self._take = Status(self, topics.SAFETY_STATUS), Status(self, topics.TAKE_STATUS, self._on_take)
@@ -114,7 +113,6 @@ class PolicyNode(RigNode):
         before, self._take_state = self._take_state, self._take["state"]
         if self._take_state == "recording" and self._take["id"] != self._take_id:
             self._take_id = self._take["id"]
-            self._displaced.takes.add(self._take_id)
             try:
                 if before:
                     self._start()
@@ -139,7 +137,13 @@ class PolicyNode(RigNode):
             self._services.set_parameters("director", changes).done()
 
     def _misplaced(self) -> str:
-        return self._displaced.objection(self._cameras) * (self._driver.policy.card.encoder != "arbitrary")
+        moved = ", ".join(name for name in self._verdict["displaced_cameras"].split() if name in self._cameras)
+        if not moved or self._driver.policy.card.encoder == "arbitrary":
+            return ""
+        return (
+            f"{moved} has moved since it was calibrated, or is covered. `robostage calibration check TAKE --out FILE` "
+            "places it again. Name that file as the rig's calibration, and launch again"
+        )
 
     def _start(self) -> str:
         if why := self._misplaced():

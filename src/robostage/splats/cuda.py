@@ -36,7 +36,7 @@ def draw(clouds: Sequence[Cloud], view: View, window: Window, sheens: int) -> tu
 
 
 def _blurred(pictures: Sequence[Tensor]) -> Tensor:
-    planes = torch.stack(list(pictures)).permute(0, 3, 1, 2)
+    planes = torch.stack(list(pictures)).permute(0, 3, 1, 2).contiguous()  # or cuDNN may round to TF32
     window = planes.new_tensor(likeness.WINDOW).expand(3, 1, -1, -1)
     for each in window, window.mT:
         planes = torch.nn.functional.conv2d(planes, each, padding="same", groups=3)

@@ -35,7 +35,10 @@ def things_of(cloud: Cloud, about: About) -> list[Cloud]:
     cloud = cloud.only(is_near & (cloud.carriers != STAGE) & (cloud.carriers < FIRST_LINK) & (cloud.opacities > _SOLID))
     if stage.size:  # beside an object, some that paint the table hover over it
         is_alike = np.linalg.norm(cloud.rgb - np.median(stage.rgb, axis=0), axis=1) < _APART_COLOUR
-        cloud = cloud.only(~is_alike | (KDTree(stage.means_m).query(cloud.means_m)[0] > apart_m))
+        is_low = KDTree(stage.means_m).query(cloud.means_m)[0] < apart_m
+        plan_m = np.cross(cloud.means_m, about.up) / np.linalg.norm(about.up)
+        is_under = KDTree(plan_m[is_alike & ~is_low]).query(plan_m)[0] < apart_m
+        cloud = cloud.only(~(is_alike & is_low) | is_under)
     # Strays on the table would join it all up.
     cloud = cloud.only(KDTree(cloud.means_m).query(cloud.means_m, _LEAST_NEIGHBOURS)[0][:, -1] < apart_m)
     counts = np.bincount(numbers := islands(cloud.means_m / apart_m))
@@ -76,7 +79,7 @@ def mesh_of(thing: Cloud, about: About) -> trimesh.Trimesh:
         raise RefusedError("it is too faint to have a surface")
     corners, faces, _, _ = marching_cubes(np.pad(field.reshape(grid_m.shape[:3]), 1, constant_values=1), 1e-4)
     mesh = trimesh.Trimesh(grid_m[0, 0, 0] + (corners - 1) * cell_m, faces, process=False)
-    pieces = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(faces))
+    pieces = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(faces))  # type: ignore[no-untyped-call]
     mesh.update_faces(
         np.bincount(pieces)[pieces] > _LEAST_PIECE_SHARE * np.bincount(pieces).max()
     )  # crumbs and bubbles

@@ -48,8 +48,11 @@ def _gpu_objection() -> str:
     # It compiles itself on first use, and would wipe another process's build.
     (folder := files.cache_folder("gsplat")).mkdir(parents=True, exist_ok=True)
     with files.waiting_for_lock(folder / ".lock"), contextlib.redirect_stdout(sys.stderr):
-        if importlib.import_module("gsplat.cuda._backend")._C is None:
-            return "gsplat finds no nvcc to compile itself with. Install the CUDA toolkit"
+        try:
+            if importlib.import_module("gsplat.cuda._backend")._C is None:
+                return "gsplat finds no nvcc to compile itself with. Install the CUDA toolkit"
+        except (RuntimeError, OSError, TypeError) as error:
+            return f"gsplat can't compile itself: {str(error)[-500:]}"
     return ""
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from robostage import extras, files
 from robostage.errors import RefusedError
-from robostage.splats import scoring
+from robostage.splats import pairing, scoring
 from robostage.splats.cloud import Cloud
 from robostage.splats.colmap_footage import ColmapFootage, model_in
 from robostage.splats.flight import write_flight
@@ -150,6 +150,6 @@ def reconstruct(job: Job) -> dict[str, Any]:
             made |= {"fit_s": round(sum(map(sequence.spent_s, rows)), 1), "psnr": None, "ssim": None}
             made |= {"bytes": sum(sequence.path_of(row).stat().st_size for row in rows)}
             if footage.held_out:
-                made |= scoring.score(job.out / "renders", job.out / "truth", job.settings.fps, len(footage.held_out))
+                made |= scoring.score(job.out / "renders", job.out / "truth", job.settings.fps, pairing.by_folder)
             files.write_whole(job.out / "score.json", json.dumps(made, indent=1))
     return made

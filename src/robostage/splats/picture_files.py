@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
@@ -41,10 +42,10 @@ def name_of(path: str | Path) -> str:
 
 
 class _Movie:
-    """Its frames are quickest to get in order."""
+    """Its frames are quickest to get in order. Each thread has a decoder of its own."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._frames, self._last = path, enumerate(self._decoded(path)), -1
+        self._path, self._own = path, threading.local()
         try:
             with av.open(f"file:{path}") as container:
                 self.count = sum(packet.size > 0 for packet in container.demux(video=0))
@@ -57,11 +58,11 @@ class _Movie:
             yield from container.decode(video=0)
 
     def frame(self, number: int) -> Pixels:
-        if number <= self._last:
-            self._frames = enumerate(self._decoded(self._path))
-        self._last = number
+        if number <= getattr(own := self._own, "last", number):
+            own.frames = enumerate(self._decoded(self._path))
+        own.last = number
         try:
-            return cast(Pixels, next(each for n, each in self._frames if n == number).to_ndarray(format="rgb24"))
+            return cast(Pixels, next(each for n, each in own.frames if n == number).to_ndarray(format="rgb24"))
         except (av.FFmpegError, StopIteration) as error:
             raise RefusedError(f"{self._path}: frame {number} can't be decoded") from error
 

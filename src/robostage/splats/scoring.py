@@ -1,7 +1,7 @@
 """Renders against the true pictures, as the Robo360 paper scores novel views."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,22 +55,23 @@ def _check_has(folder: Path, pictures: Readers, wanted: Iterable[str]) -> None:
         raise RefusedError(f"{folder} lacks {len(lacking)} of the pictures, such as {min(lacking)}")
 
 
-def score(renders: Path, truth: Path, rate_hz: float = 30.0, views: int | None = None) -> dict[str, Any]:
+def score(
+    renders: Path, truth: Path, rate_hz: float = 30.0, grouping: Callable[[Readers], pairing.Clips] | None = None
+) -> dict[str, Any]:
     """Each is a mean over the pictures. If the truth is an export, those are its held-out ones."""
     made, true = pictures_in(renders), pictures_in(truth)
     if is_export := (truth / "scene.json").is_file():
         clips, rate_hz = pairing.held_out(truth, true)
     else:
-        clips = pairing.dealt(true, views) if views else pairing.by_camera(true)
+        clips = (grouping or pairing.by_camera)(true)
     if not (wanted := {name for clip in clips for name in clip}):
         raise RefusedError(f"{truth} has no {'held-out views' if is_export else 'pictures'}")
     _check_has(truth, true, wanted if is_export else made)
-    if is_export and len(made) == len(wanted) and made.keys() != wanted and not any("/" in name for name in made):
-        made = pairing.renamed(made, clips, true)
+    made = pairing.renamed(made, clips, true) if is_export else made
     _check_has(renders, made, wanted)
     marks = [each for own in threads.each(lambda clip: _score_clip(clip, made, true), clips) for each in own]
     names = (name for clip in clips for name in clip)
     cuts = [name for name, each in zip(names, marks, strict=True) if each.moving_share > pairing.MOST_MOVING_SHARE]
-    if cuts and not (is_export or views):
+    if cuts and not (is_export or grouping):
         raise RefusedError(f"the picture changes all over at {cuts[0]}. Say with --views how many cameras there are")
     return mean_of(marks) | {"views": len(clips), "clip_s": round(max(map(len, clips)) / rate_hz, 2)}

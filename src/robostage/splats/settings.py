@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from robostage.dataset.exports.options import Options
-from robostage.errors import RefusedError
+from robostage.errors import RefusedError, out_of_range
 
 _RANGES = {
     "iterations": (1, 10**6),
@@ -44,9 +44,8 @@ class Settings:
     """Of the spherical harmonics. Without it 1 for streaming, and 3 for per-frame."""
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise RefusedError(f"--{name.replace('_', '-')} is from {low:,} to {high:,}")
+        if why := out_of_range(vars(self), _RANGES):
+            raise RefusedError(why)
         self.options()
 
     def options(self) -> Options:

@@ -12,7 +12,7 @@ from robostage.rig.calibration import Calibrated, Calibration, Reference
 from robostage.stored import Finding, Stored, read_stored
 
 _MOST = 1000
-_FAR_DEG, _FAR_ZOOM = 1.0, 0.03
+_FAR_DEG, _FAR_MM, _FAR_ZOOM = 1.0, 15.0, 0.03
 State = Literal["steady", "bumped", "zoomed", "swapped", "resized", "unrecognised", "unchecked"]
 
 
@@ -20,6 +20,7 @@ class CameraDrift(pydantic.BaseModel):
     state: State
     message: str = ""
     turn_deg: float | None = None
+    slide_mm: float | None = None
     zoom: float | None = None
     midway: bool = False
     """Whether it changed during the take, so that no one pose holds throughout."""
@@ -35,8 +36,10 @@ class CameraDrift(pydantic.BaseModel):
     @property
     def is_displaced(self) -> bool:
         """By more than a policy that goes by the old calibration is known to bear."""
-        is_far = (self.turn_deg or 0) > _FAR_DEG or abs((self.zoom or 1) - 1) > _FAR_ZOOM
-        return self.state == "swapped" or (is_far and self.corrected is not None)
+        is_far = (
+            (self.turn_deg or 0) > _FAR_DEG or (self.slide_mm or 0) > _FAR_MM or abs((self.zoom or 1) - 1) > _FAR_ZOOM
+        )
+        return self.state in ("swapped", "unrecognised") or (is_far and self.corrected is not None)
 
 
 class Drift(Stored):
