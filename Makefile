@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(firstword $(shell command -v python$(file < .python-version)) python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGING := pyproject.toml setup.py constraints.txt
@@ -47,10 +47,10 @@ system-demo:
 system-test:
 	@.ci/install-packages $(DEMO_PACKAGES) $(TEST_PACKAGES)
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "RoboStage needs Python 3.11 or later. Name one with PYTHON=...")'
+$(BIN)/pip: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 12) <= sys.version_info < (3, 15) and "RoboStage needs Python 3.12 to 3.14. Name one with PYTHON=...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/install-packages python3-venv
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 
 .venv/.demo: $(PACKAGING) | $(BIN)/pip
 	$(PIP) --editable '.[ros]'

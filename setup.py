@@ -12,7 +12,7 @@ NODES = [
 SHARED_FOLDERS = ["launch", "launch/experiments", "urdf", *sorted(map(str, Path("params").iterdir()))]
 
 setup(
-    python_requires=">=3.11",
+    python_requires=">=3.12",  # Jazzy's own rclpy is built for 3.12. `make` uses the one in .python-version
     license="Apache-2.0",
     package_dir={"": "src"},
     packages=find_packages("src"),

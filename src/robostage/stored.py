@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import pydantic
 
@@ -14,9 +14,6 @@ FORMAT_VERSION = 1
 class Stored(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="allow")
     format_version: int = FORMAT_VERSION
-
-
-_StoredT = TypeVar("_StoredT", bound=Stored)
 
 
 class Finding(pydantic.BaseModel):
@@ -32,11 +29,11 @@ class Finding(pydantic.BaseModel):
     severity: Literal["note", "flawed", "unusable"] = "flawed"
 
 
-def read_stored(path: Path, model: type[_StoredT]) -> _StoredT:
+def read_stored[StoredT: Stored](path: Path, model: type[StoredT]) -> StoredT:
     return parse_stored(path.read_bytes(), model, path)
 
 
-def parse_stored(text: str | bytes, model: type[_StoredT], path: Path) -> _StoredT:
+def parse_stored[StoredT: Stored](text: str | bytes, model: type[StoredT], path: Path) -> StoredT:
     try:
         values = json.loads(text)
         if (version := Stored.model_validate(values).format_version) > FORMAT_VERSION:

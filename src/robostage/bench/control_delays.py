@@ -18,7 +18,7 @@ from robostage.jobs import children, priority
 from robostage.messages import motion, topics
 from robostage.messages import types as msg
 from robostage.messages.motion import Buttons
-from robostage.messages.topics import MessageT, Topic
+from robostage.messages.topics import Topic
 from robostage.nodes.control_box import SERVO_TARGETS
 from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import Graph, private_graph
@@ -103,7 +103,7 @@ def _has_heard_past(stand: Stand, time_ns: int) -> bool:
     return bool(stand.at_box) and stand.at_box[-1][0] > time_ns
 
 
-def _intrude(stand: Stand, topic: Topic[MessageT], message: Callable[[], MessageT]) -> None:
+def _intrude[MessageT](stand: Stand, topic: Topic[MessageT], message: Callable[[], MessageT]) -> None:
     outlet = stand.client.publisher(topic)
     for _ in range(40):
         outlet.send(message())

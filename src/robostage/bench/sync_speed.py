@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -30,7 +29,6 @@ from robostage.twin.renderer import Renderer
 from robostage.twin.sensor import Sensor
 from robostage.twin.world import World
 
-_ResultT = TypeVar("_ResultT")
 _TAKE_ID = "000001-20270101-000000"
 _SIZE_PX, _DURATION_S, _BYTES_PER_S = (1920, 1080), 35.0, 30_000_000 // 8
 _MOVIE_START_S, _FLASH_S, _RELAY_S = 0.3, 0.62, 0.04
@@ -95,7 +93,7 @@ def papers_keyframe(path: Path) -> int:
     return int(np.argmax(differences))
 
 
-def _cpu_s(job: Callable[[], _ResultT], runs: int) -> tuple[float, _ResultT]:
+def _cpu_s[ResultT](job: Callable[[], ResultT], runs: int) -> tuple[float, ResultT]:
     times_s = []
     for _ in range(runs):
         start_s, result = time.process_time(), job()

@@ -101,7 +101,8 @@ def _run(client: "Client", session: BlindTrials, policies: list[Path], camera: s
         take, is_valid = _roll_out(client, policy, session, longest_s)
         answer = "" if is_valid else "r"
         if not is_valid:
-            _say(f"The policy did not start, or its node restarted, so this trial is redone. It says: {policy.health.message}")
+            _say("The policy did not start, or its node restarted, so this trial is redone")
+            _say(f"Its node says: {policy.health.message}")
         while answer not in _SCORES:
             answer = _ask(client, "Was that a success, a grasp only or a miss, or shall it be redone? [s/g/m/r]")
         if take.record_path.exists():

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from robostage.console import tiles
 from robostage.console.live import Heard, Live
@@ -16,7 +16,6 @@ from robostage.console.stage import Stage
 from robostage.jobs import priority
 from robostage.takes.take import Take
 
-_T = TypeVar("_T")
 _LIVE_PERIOD_S, _CLOUD_PERIOD_S = 1 / 15, 0.3
 _SPARING_SLOWER = 4
 _TILES_AT_ONCE = 12
@@ -38,7 +37,7 @@ class Painter:
         """What it wants of the live graph. A page that is hidden, stalled or reviewing wants nothing."""
         return self._look if self._look.take is None and time.monotonic() - self._looked_s < _WATCHING_S else None
 
-    def _run(self, job: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
+    def _run[T](self, job: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
 
     def close(self) -> None:

@@ -94,7 +94,7 @@ class Indexer:
             (topics.SAFETY_EVENTS, self._event),
             (topics.ROBOT_DESCRIPTION, lambda _, m: setattr(self, "_robot", m.data.encode())),
         ]:
-            self._readers[topic.name] = partial(_decoded, topic.type_name, read)  # type: ignore[attr-defined,arg-type]
+            self._readers[topic.name] = partial(_decoded, topic.type_name, read)  # type: ignore[arg-type]
         for name in record.live_cameras:
             own = topics.CameraTopics(name)
             self._readers[own.jpeg.name] = partial(self._colour, name)

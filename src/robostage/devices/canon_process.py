@@ -5,13 +5,11 @@ import subprocess
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, cast
 
 from robostage.devices.canon import BusyError, CameraError, Canon, in_words
 from robostage.jobs import children
 
-_Arguments = ParamSpec("_Arguments")
-_ResultT = TypeVar("_ResultT")
 _PATIENCE_S = {"open": 60.0, "detect": 60.0, "movies": 60.0, "configure": 30.0}
 _USUAL_PATIENCE_S = 10.0
 
@@ -33,9 +31,9 @@ class CanonProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(
-        self, method: Callable[Concatenate[Canon, _Arguments], _ResultT], *args: _Arguments.args, **_: _Arguments.kwargs
-    ) -> _ResultT:
+    def call[**Arguments, ResultT](
+        self, method: Callable[Concatenate[Canon, Arguments], ResultT], *args: Arguments.args, **_: Arguments.kwargs
+    ) -> ResultT:
         patience_s = _PATIENCE_S.get(method.__name__, _USUAL_PATIENCE_S)
         try:
             self._pipe.send((method.__name__, args))
@@ -48,7 +46,7 @@ class CanonProcess:
             raise CameraError(f"its driver has crashed, with status {self._process.returncode}") from error
         if isinstance(result, Exception):
             raise result
-        return cast(_ResultT, result)
+        return cast(ResultT, result)
 
     def kill(self) -> None:
         self._process.kill()

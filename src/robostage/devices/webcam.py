@@ -61,15 +61,16 @@ class Webcam:
         for packet in self._container.demux(video=0):
             with contextlib.suppress(av.InvalidDataError):  # a torn JPEG is a dropped frame
                 for frame in packet.decode():
-                    yield frame.time, frame
+                    yield cast(float, frame.time), frame  # V4L2 stamps each one
 
     def _played(self) -> Iterator[tuple[float, av.VideoFrame]]:
         due_s = time.monotonic()
         while True:
             offset_s = None
             for frame in self._container.decode(video=0):
-                offset_s = due_s - frame.time if offset_s is None else offset_s
-                due_s = frame.time + offset_s
+                shown_s = frame.time or 0.0
+                offset_s = due_s - shown_s if offset_s is None else offset_s
+                due_s = shown_s + offset_s
                 time.sleep(max(due_s - time.monotonic(), 0))
                 yield due_s, frame
             if offset_s is None:

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
 from urllib.parse import urlencode
 
 import pydantic
@@ -13,7 +12,6 @@ from robostage.errors import RefusedError
 from robostage.rig.hosts import Host
 from robostage.rig.loader import Lab
 
-_ModelT = TypeVar("_ModelT", bound=pydantic.BaseModel)
 TIMEOUT_S = 6.0
 _MAX_REPLY_BYTES = 64 << 20
 
@@ -78,7 +76,7 @@ class HostClient:
         with self.open(method, path, body) as response, self.guarded():
             return response.read(min(response.length or _MAX_REPLY_BYTES, _MAX_REPLY_BYTES))
 
-    def parse(self, reply: bytes, model: type[_ModelT]) -> _ModelT:
+    def parse[ModelT: pydantic.BaseModel](self, reply: bytes, model: type[ModelT]) -> ModelT:
         try:
             return model.model_validate_json(reply)
         except pydantic.ValidationError as error:

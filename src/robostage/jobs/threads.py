@@ -6,11 +6,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-_ItemT = TypeVar("_ItemT")
-_ResultT = TypeVar("_ResultT")
-
 
 _most_cores = contextvars.ContextVar("most_cores", default=1 << 20)
 
@@ -29,19 +24,19 @@ def at_most(count: int) -> Iterator[None]:
         _most_cores.reset(token)
 
 
-def each(job: Callable[[_ItemT], _ResultT], items: Iterable[_ItemT]) -> list[_ResultT]:
+def each[ItemT, ResultT](job: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
     """In the order of the items. After an error or Ctrl-C, no more are started."""
     return list(lazily(job, items, ahead=1 << 30))
 
 
-def lazily(
-    job: Callable[[_ItemT], _ResultT], items: Iterable[_ItemT], ahead: int = 4
-) -> Generator[_ResultT, None, None]:
+def lazily[ItemT, ResultT](
+    job: Callable[[ItemT], ResultT], items: Iterable[ItemT], ahead: int = 4
+) -> Generator[ResultT, None, None]:
     """The same, with at most `ahead` items for each core in hand."""
     if cores() == 1:
         yield from map(job, items)
         return
-    pool, started = ThreadPoolExecutor(cores()), deque[Future[_ResultT]]()
+    pool, started = ThreadPoolExecutor(cores()), deque[Future[ResultT]]()
     try:
         for item in items:
             started.append(pool.submit(job, item))

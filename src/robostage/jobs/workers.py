@@ -7,19 +7,17 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from typing import Any
 
 from robostage import extras
 from robostage.errors import RefusedError
 from robostage.jobs import children, threads
 
-_ItemT = TypeVar("_ItemT")
-_ResultT = TypeVar("_ResultT")
 _CONNECT_S = 10
 _CRASHED = "it crashed the process that worked on it"
 
 
-def _attempt(job: Callable[[_ItemT], _ResultT], item: _ItemT, cores: int) -> _ResultT | RefusedError:
+def _attempt[ItemT, ResultT](job: Callable[[ItemT], ResultT], item: ItemT, cores: int) -> ResultT | RefusedError:
     with threads.at_most(cores):
         try:
             return job(item)
@@ -34,9 +32,9 @@ def _begin() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def each(
-    job: Callable[[_ItemT], _ResultT], items: Sequence[_ItemT], workers: int | None = None, cluster: str | None = None
-) -> Iterator[tuple[_ItemT, _ResultT | RefusedError]]:
+def each[ItemT, ResultT](
+    job: Callable[[ItemT], ResultT], items: Sequence[ItemT], workers: int | None = None, cluster: str | None = None
+) -> Iterator[tuple[ItemT, ResultT | RefusedError]]:
     """As they finish. The job and its items must pickle."""
     count = min(workers or threads.cores(), len(items))
     if cluster and items:

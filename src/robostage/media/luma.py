@@ -72,7 +72,7 @@ class LumaReader:
         options = {"probesize": "32768", "analyzeduration": "1", "skip_frame": "all"}
         is_indexed = self._path.suffix.lower() in (".mp4", ".m4v", ".mov", ".mkv", ".webm")
         # The prefix keeps a name with a colon from being taken for a protocol.
-        container = av.open(f"file:{self._path}", options=options if is_indexed else {}, metadata_errors="replace")
+        container = av.open(f"file:{self._path}", options=options if is_indexed else {})
         self._container = container
         if not container.streams.video:
             raise RefusedError("it holds no video")

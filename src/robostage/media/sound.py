@@ -20,7 +20,7 @@ class Sound(NamedTuple):
 def read_sound(path: Path, rate_hz: int) -> Sound | None:
     """Mono. None if there is none, or it can't be read."""
     try:
-        with open_luma(path) as reader, av.open(f"file:{path}", metadata_errors="replace") as container:
+        with open_luma(path) as reader, av.open(f"file:{path}") as container:
             if not container.streams.audio:
                 return None
             resampler = av.AudioResampler("flt", "mono", rate_hz)

@@ -94,6 +94,6 @@ def frame_before_end(path: Path, before_end_s: float) -> Pixels | None:
         container.seek(int(time_s * av.time_base))
         frame = None
         for frame in container.decode(video=0):
-            if frame.time >= time_s:
+            if (frame.time or 0.0) >= time_s:
                 break
         return None if frame is None else cast(Pixels, frame.to_ndarray(format="rgb24"))

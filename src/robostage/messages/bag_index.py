@@ -22,7 +22,7 @@ def encoded(*items: records.McapRecord) -> bytes:
     builder = RecordBuilder()
     for item in items:
         item.write(builder)
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
+    return bytes(builder.end())
 
 
 FILE_START = MCAP0_MAGIC + encoded(records.Header(profile="ros2", library="robostage"))

@@ -8,7 +8,7 @@ from rosbags.interfaces import Connection, ConnectionExtRosbag2, Qos
 from rosbags.rosbag2 import Reader, ReaderError
 
 from robostage.errors import RefusedError
-from robostage.messages.topics import MessageT, Topic
+from robostage.messages.topics import Topic
 from robostage.messages.types import deserialise
 
 
@@ -48,7 +48,9 @@ def read_messages(
         raise RefusedError(f"{reader.path} is damaged: {error}") from error
 
 
-def read_topic(reader: Reader, topic: Topic[MessageT], from_ns: int | None = None) -> Iterator[tuple[int, MessageT]]:
+def read_topic[MessageT](
+    reader: Reader, topic: Topic[MessageT], from_ns: int | None = None
+) -> Iterator[tuple[int, MessageT]]:
     """Each message of one topic, with the time at which it was recorded."""
     connections = [connection for connection in reader.connections if connection.topic == topic.name]
     for _, time_ns, data in read_messages(reader, connections, from_ns):

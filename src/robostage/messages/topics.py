@@ -1,11 +1,9 @@
 """The graph's topics, each with its type and delivery."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from robostage.messages import types as msg
-
-MessageT = TypeVar("MessageT")
 
 
 class Delivery(NamedTuple):
@@ -23,7 +21,7 @@ NEWEST = Delivery(reliable=False, depth=10)
 
 
 @dataclass(frozen=True)
-class Topic(Generic[MessageT]):
+class Topic[MessageT]:
     name: str
     message_type: type[MessageT]
     delivery: Delivery = Delivery()  # noqa: RUF009 (immutable)

@@ -4,7 +4,7 @@ import abc
 import os
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.exceptions import InvalidParameterTypeException
@@ -19,7 +19,6 @@ from robostage.nodes import isolation
 from robostage.nodes.wire import Wire
 from robostage.rig.loader import load_lab
 
-_ValueT = TypeVar("_ValueT", str, int, float, bool)
 _HEALTH_POLL_S = 0.1
 _HEARTBEAT_S = 0.2
 
@@ -70,13 +69,15 @@ class Node(Wire, abc.ABC):
     def ending_for(self, duration_s: float) -> bool:
         return time.monotonic() - self.ending_since_s >= duration_s
 
-    def parameter(self, name: str, default: _ValueT, description: str, fixed: bool = True) -> _ValueT:
+    def parameter[ValueT: (str, int, float, bool)](
+        self, name: str, default: ValueT, description: str, fixed: bool = True
+    ) -> ValueT:
         # A whole number serves where a float is wanted, as in `rate:=2`.
         loose = isinstance(default, float)
         descriptor = ParameterDescriptor(description=description, read_only=fixed, dynamic_typing=loose)
         try:
             value = self.ros.declare_parameter(name, default, descriptor).value
-            return cast(_ValueT, float(value) if loose else value)
+            return cast(ValueT, float(value) if loose else value)
         except (InvalidParameterTypeException, ValueError, TypeError) as error:
             raise RefusedError(f"the parameter {name} must be a {type(default).__name__}") from error
 

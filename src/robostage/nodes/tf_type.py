@@ -11,7 +11,7 @@ The layouts are those of Jazzy's rosidl headers, which the `ros` extra pins.
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from geometry_msgs.msg import Polygon, TransformStamped
 
@@ -25,7 +25,6 @@ _UNBOUNDED_SEQUENCE_OF_NESTED = 145
 _Pointer = ctypes.c_void_p
 _FindHandle = ctypes.CFUNCTYPE(_Pointer, _Pointer, ctypes.c_char_p)
 _Getter = ctypes.CFUNCTYPE(_Pointer, _Pointer)
-_StructureT = TypeVar("_StructureT", bound=ctypes.Structure)
 _immortal: list[object] = []  # C keeps bare pointers to all of it
 
 
@@ -96,7 +95,7 @@ def _string(text: str) -> _Sequence:
     return _Sequence(_address(ctypes.create_string_buffer(text.encode())), len(text), len(text) + 1)
 
 
-def _copy(layout: type[_StructureT], address: int) -> _StructureT:
+def _copy[StructureT: ctypes.Structure](layout: type[StructureT], address: int) -> StructureT:
     return layout.from_buffer_copy(layout.from_address(address))
 
 

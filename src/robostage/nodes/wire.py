@@ -2,14 +2,14 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, Generic
+from typing import Any
 
 import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosbags.serde import SerdeError
 
-from robostage.messages.topics import Delivery, MessageT, Topic
+from robostage.messages.topics import Delivery, Topic
 from robostage.messages.types import deserialise, serialise
 
 
@@ -34,7 +34,7 @@ def qos_profile(delivery: Delivery) -> QoSProfile:
     )
 
 
-class Outlet(Generic[MessageT]):
+class Outlet[MessageT]:
     def __init__(self, node: Any, publisher: Any) -> None:
         self._node, self._publisher = node, publisher
 
@@ -55,12 +55,12 @@ class Wire:
         self.log = self.ros.get_logger()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
 
-    def publisher(self, topic: Topic[MessageT]) -> Outlet[MessageT]:
+    def publisher[MessageT](self, topic: Topic[MessageT]) -> Outlet[MessageT]:
         return Outlet(
             self.ros, self.ros.create_publisher(message_class(topic.type_name), topic.name, qos_profile(topic.delivery))
         )
 
-    def subscribe(
+    def subscribe[MessageT](
         self, topic: Topic[MessageT], callback: Callable[[MessageT], object], delivery: Delivery | None = None
     ) -> Any:
         type_name = topic.type_name

@@ -5,7 +5,7 @@ import re
 import typing
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 import yaml
@@ -13,7 +13,6 @@ from pydantic_core import ErrorDetails
 
 from robostage.errors import RefusedError
 
-ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
 Key = tuple[str | int, ...]
 
 MAX_BYTES = 1 << 20
@@ -61,7 +60,7 @@ class Document:
             raise RefusedError(f"{path} holds no `key: value` lines")
         self._values = self._plain(root, ())
 
-    def validate(self, model: type[ModelT]) -> ModelT:
+    def validate[ModelT: pydantic.BaseModel](self, model: type[ModelT]) -> ModelT:
         try:
             return model.model_validate(self._values)
         except pydantic.ValidationError as error:

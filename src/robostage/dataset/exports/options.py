@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from robostage.dataset.arm_rows import Action
 from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
 
 Tell = Callable[[str], object]
-_ResultT = TypeVar("_ResultT")
 _MAX_SIDE_PX = 8192
 
 
@@ -71,7 +70,9 @@ class Options:
         return list(dict.fromkeys(name for found in matches for name in found)) if self.camera else list(names)
 
 
-def each_that_can(job: Callable[[str], _ResultT], paths: Sequence[str], tell: Tell) -> Iterator[tuple[str, _ResultT]]:
+def each_that_can[ResultT](
+    job: Callable[[str], ResultT], paths: Sequence[str], tell: Tell
+) -> Iterator[tuple[str, ResultT]]:
     """A take that is refused is left out, and said to be, unless all are."""
     errors = []
     for path in paths:

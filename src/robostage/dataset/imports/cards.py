@@ -111,7 +111,7 @@ def cut(recording: Recording, from_s: float, to_s: float, path: Path) -> list[st
         streams: dict[str, Any] = {}
         last_dts: dict[str, Fraction] = {}
         for source, start_s in used:
-            with open_luma(source) as reader, av.open(f"file:{source}", metadata_errors="replace") as chapter:
+            with open_luma(source) as reader, av.open(f"file:{source}") as chapter:
                 own = [chapter.streams.video[0], *chapter.streams.audio[:1]]
                 streams = streams or {each.type: out.add_stream_from_template(each, opaque=True) for each in own}
                 shift_s = start_s - reader.start_s - from_s
@@ -120,6 +120,7 @@ def cut(recording: Recording, from_s: float, to_s: float, path: Path) -> list[st
                 for packet in chapter.demux([each for each in own if each.type in streams]):
                     if packet.pts is None:
                         continue
+                    assert packet.stream
                     kind, tick_s = packet.stream.type, packet.time_base
                     shift, last_s = round(shift_s / tick_s), last_dts.get(kind, Fraction(-1, 2))
                     if (shown_s := (packet.pts + shift) * tick_s) > to_s - from_s + _LEAD_S:
