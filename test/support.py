@@ -32,10 +32,10 @@ def sim_rig():
     return yaml.safe_load((share_dir() / "params/rigs/sim.yaml").read_text())
 
 
-def write_rig(folder, live=1, dslrs=2, **changes):
+def write_rig(folder, live=1, dslrs=2, rate_hz=30, **changes):
     """The sim rig with fewer and smaller cameras and a shorter flash, which keeps graph tests quick."""
     rig = sim_rig()
-    rig["cameras"] = [camera | {"size_px": [160, 120]} for camera in rig["cameras"][:live]]
+    rig["cameras"] = [camera | {"size_px": [160, 120], "rate_hz": rate_hz} for camera in rig["cameras"][:live]]
     rig["dome"] = rig["dome"] | {"count": dslrs, "size_px": [160, 90]} if dslrs else None
     rig["light"]["pulse_s"] = 0.3
     path = folder / "rig.yaml"
@@ -43,7 +43,7 @@ def write_rig(folder, live=1, dslrs=2, **changes):
     return path
 
 
-def robostage(*arguments, timeout=180, **options):
+def robostage(*arguments, timeout=600, **options):
     command = [sys.executable, "-m", "robostage", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 

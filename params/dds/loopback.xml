@@ -21,7 +21,7 @@
       <builtin>
         <!-- A new node often misses the first reply to it. By default it then waits 3 s, and a killed one lingers for 20. -->
         <discovery_config>
-          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+          <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
           <leaseDuration><sec>4</sec></leaseDuration>
         </discovery_config>
         <metatrafficUnicastLocatorList>

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import robostage, write_rig
+from support import robostage, sim_rig, write_rig
 
 from robostage.nodes.twin_session import private_graph
 
@@ -27,7 +27,10 @@ def capture(tmp_path):
 
 @pytest.fixture(scope="session")
 def demo_take(tmp_path_factory):
-    result = robostage("demo", "--headless", "--takes", 1, "--seed", 7, "--json", cwd=tmp_path_factory.mktemp("demo"))
+    """With smaller live pictures, since the usual ones leave two slow cores nothing to spare."""
+    folder = tmp_path_factory.mktemp("demo")
+    rig = write_rig(folder, live=3, dome=sim_rig()["dome"], light={"driver": "twin"})
+    result = robostage("demo", "--headless", "--takes", 1, "--seed", 7, "--rig", rig, "--json", cwd=folder)
     assert result.returncode == 0, result.stderr
     (take,) = json.loads(result.stdout)
     return Path(take["path"])

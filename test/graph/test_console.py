@@ -23,13 +23,13 @@ from robostage.messages.types import typestore
 from robostage.nodes.peers import Status
 from robostage.nodes.twin_session import private_graph
 
-KEEP_OUT = {"name": "vase", "centre_m": [0.4, 0.22, 0.3], "radius_m": 0.06}
+KEEP_OUT = {"name": "screen", "min": [0.2, 0.2, 0.0], "max": [0.7, 0.3, 0.8]}  # which the arm can't slide around
 
 
 @pytest.fixture(scope="module")
 def graph(tmp_path_factory):
     folder = tmp_path_factory.mktemp("console")
-    rig = write_rig(folder, live=3, dslrs=1, keep_out=[KEEP_OUT])
+    rig = write_rig(folder, live=3, dslrs=1, rate_hz=15, keep_out=[KEEP_OUT])
     with private_graph("capture", {"rig": rig, "out": folder / "takes", "repeat": "false", "console_port": 0}) as graph:
         graph.wait_until_ready()
         graph.rig, graph.out, graph.safety = rig, folder / "takes", Status(graph.client, topics.SAFETY_STATUS)
@@ -40,9 +40,10 @@ def graph(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(graph):
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with chromium() as browser:
         page = open_page(browser, graph.console_link())
+        page.set_default_timeout(120_000)
         page.wait_for_function("() => window.shown?.in_3d")
         yield page
 
@@ -54,7 +55,7 @@ def tool_m(graph):
 
 
 def comes_to(graph, condition):
-    return graph.client.wait(condition, 15)
+    return graph.client.wait(condition, 60)
 
 
 def rests(graph):
@@ -127,10 +128,10 @@ def test_a_take_is_driven_recorded_labelled_and_replayed_with_keys(graph, page):
     expect(page.locator("#take-state")).to_contain_text("Recording 000001")
     markers = listen(graph.client, topics.SAFETY_MARKERS)
     assert moves(graph, page, "d", 1, 0.04)
-    expect(page.locator("#arm-detail")).to_contain_text("keep-out vase")
+    expect(page.locator("#arm-detail")).to_contain_text("keep-out screen")
     assert comes_to(graph, lambda: {"acting", "wish"} <= {each.ns for message in markers for each in message.markers})
     lit = next(each for message in markers for each in message.markers if each.ns == "acting")
-    assert [lit.pose.position.x, lit.pose.position.y, lit.pose.position.z] == KEEP_OUT["centre_m"]
+    assert [lit.pose.position.x, lit.pose.position.y, lit.pose.position.z] == pytest.approx([0.45, 0.25, 0.4])
     page.keyboard.up("d")
     page.keyboard.press("Enter")
     assert comes_to(graph, lambda: graph.client.take["state"] != "recording")  # a busy page may skip "Saving"

@@ -48,7 +48,8 @@ def test_a_loop_starts_again():
 def test_a_take_plays_with_its_commands_aside(demo_take):
     with private_graph("replay", {"take": demo_take, "rate": 2}) as graph:
         client = graph.client
-        states, commands = listen(client, topics.JOINT_STATES), listen(client, aside(topics.ARM_COMMAND))
+        deep = topics.Delivery(depth=10_000)  # since making the late subscriptions can hold this reader up
+        states, commands = (listen(client, each, deep) for each in (topics.JOINT_STATES, aside(topics.ARM_COMMAND)))
         assert client.wait(lambda: len(states) > 100, 30)
         late_joiner, robot = listen(client, topics.TF_STATIC), listen(client, topics.ROBOT_DESCRIPTION)
         for topic in ("/arm/command", "/command/teleop", "/command/program", "/teleop/pose", "/teleop/buttons"):

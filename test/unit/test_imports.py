@@ -164,7 +164,7 @@ def test_other_containers_attach_and_a_turned_camera_is_stood_upright(tmp_path, 
     for name in "a", "b":
         with av.open(str(tmp_path / f"{name}{suffix}"), "w", "mpegts" if suffix == ".mts" else None) as video:
             stream = video.add_stream("libx264", rate=30, options={"g": "15", "crf": "18"})
-            stream.width, stream.height = SIZE[:: -1 if degrees == 90 else 1]
+            stream.cctx.width, stream.cctx.height = SIZE[:: -1 if degrees == 90 else 1]
             if degrees:
                 stream.set_display_rotation(degrees)
             for rgb in film.frames(times_s + 0.001 * (name == "b")):

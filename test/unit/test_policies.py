@@ -217,7 +217,9 @@ def red_images():
         )
 
 
-@pytest.mark.parametrize("image", red_images(), ids=lambda image: getattr(image, "encoding", None) or image.format)
+@pytest.mark.parametrize(
+    "image", list(red_images()), ids=lambda image: getattr(image, "encoding", None) or image.format
+)
 def test_red_stays_red(image):
     assert images.rgb_of(image)[4, 4].tolist() == pytest.approx([255, 0, 0], abs=4)
 

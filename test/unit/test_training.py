@@ -187,7 +187,7 @@ def test_the_cache_is_kept_until_its_take_changes(takes, tmp_path):
 
 def test_sigterm_saves_and_the_run_then_ends_bit_for_bit_as_if_it_had_never_stopped(takes, tmp_path):
     settings, out = dataclasses.replace(TINY, steps=60), tmp_path / "stopped.onnx"
-    options = ["--preset", "tiny", "--size", "32", "--chunk", "8", "--steps", "60"]
+    options = ["--preset", "tiny", "--size", "32", "--chunk", "8", "--steps", "60", "--encoder", "fixed"]
     command = [
         "taskset",
         "-c",

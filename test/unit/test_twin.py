@@ -133,7 +133,7 @@ def test_the_movies_show_the_light_at_the_rows_that_the_truth_file_gives(flash_t
     for name, timing in truth.cameras.items():
         with av.open(str(take.movies(name)[0])) as movie:
             stream = movie.streams.video[0]
-            assert (stream.codec_context.name, stream.average_rate) == ("h264", Fraction(30000, 1001))
+            assert (stream.cctx.name, stream.average_rate) == ("h264", Fraction(30000, 1001))
             grey = np.array([frame.to_ndarray(format="gray") for frame in movie.decode(stream)], float)
         assert 0.2 < np.std(grey[2] - grey[1]) < 4  # noise
         linear = (grey**2.2).mean(axis=2)

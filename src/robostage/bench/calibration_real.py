@@ -55,7 +55,7 @@ def _ours(folder: Path, films: list[list[Pixels]], kept: list[int]) -> list[_Cam
     for number, film in enumerate(films):
         with av.open(str(folder / f"cam_{number}.mkv"), "w") as video:
             stream = video.add_stream("ffv1", rate=6)
-            stream.height, stream.width, stream.pix_fmt = *film[0].shape, "gray"
+            stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *film[0].shape, "gray"
             for index in kept:
                 frame = av.VideoFrame.from_ndarray(film[index], format="gray")
                 frame.pts = index

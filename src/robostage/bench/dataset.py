@@ -92,12 +92,8 @@ def _transcode(source: Path, target: Path) -> int:
         own, (name, options) = movie.streams.video[0], ENCODERS["h264"]
         stream = out.add_stream(name, rate=own.average_rate, options=options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.codec_context.thread_count, own.codec_context.thread_count = (
-            own.width,
-            own.height,
-            1,
-            1,
-        )
+        stream.cctx.width, stream.cctx.height = own.cctx.width, own.cctx.height
+        stream.cctx.thread_count = own.cctx.thread_count = 1
         for frame in movie.decode(own):
             frame.pict_type = 0
             out.mux(stream.encode(frame))

@@ -123,7 +123,7 @@ def _loading(cache: Path, scratch: Path) -> Iterator[Row]:
     ).training
     videos = [av.open(str(min(folder.rglob("*.mp4")))) for folder in sorted((scratch / "set/videos").iterdir())]
     for video in videos:
-        video.streams.video[0].thread_count = 1
+        video.streams.video[0].cctx.thread_count = 1
 
     def decode(seed: int) -> int:
         for video in videos:

@@ -49,7 +49,9 @@ class Webcam:
                 if not self._container.streams.video:
                     raise RefusedError(f"{path} holds no video")
                 stream = self._container.streams.video[0]
-                check_mode(camera, (stream.width, stream.height), float(stream.average_rate or camera.rate_hz))
+                check_mode(
+                    camera, (stream.cctx.width, stream.cctx.height), float(stream.average_rate or camera.rate_hz)
+                )
                 if not file:
                     _set_controls(path, camera)
                 undo.pop_all()

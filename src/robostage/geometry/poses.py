@@ -1,5 +1,7 @@
 """Rigid poses as 4x4 matrices. `a_from_b` maps a point in frame b to frame a."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 from transforms3d import euler, quaternions
@@ -29,7 +31,17 @@ def rotation_from_wxyz(quaternion: ArrayLike) -> Floats:
 
 
 def wxyz_from_pose(a_from_b: Floats) -> Floats:
-    return np.asarray(quaternions.mat2quat(a_from_b[:3, :3]))
+    """With w not negative. The libraries' take five times as long, which the graph would pay 700 times a second."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = a_from_b[:3, :3].tolist()
+    multiples = (
+        (1 + xx + yy + zz, zy - yz, xz - zx, yx - xy),
+        (zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx),
+        (xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy),
+        (yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz),
+    )
+    longest = multiples[max(range(4), key=lambda n: multiples[n][n])]
+    length = math.copysign(math.hypot(*longest), longest[0])
+    return np.array([each / length for each in longest])
 
 
 def axis_and_angle(a_from_b: Floats) -> tuple[Floats, float]:

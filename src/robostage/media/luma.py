@@ -77,11 +77,11 @@ class LumaReader:
         if not container.streams.video:
             raise RefusedError("it holds no video")
         self._stream = container.streams.video[0]
-        if self._stream.codec_context is None:
+        if self._stream.cctx is None:
             raise RefusedError("its video codec is not supported")
-        self._stream.codec_context.thread_count = 1  # threads decode ahead, past where a read ends
+        self._stream.cctx.thread_count = 1  # threads decode ahead, past where a read ends
         if not self._for_viewing:
-            self._stream.codec_context.options = {"skip_loop_filter": "all"}  # block edges vanish in a cell's mean
+            self._stream.cctx.options = {"skip_loop_filter": "all"}  # block edges vanish in a cell's mean
 
     def close(self) -> None:
         self._container.close()
@@ -146,7 +146,7 @@ class LumaReader:
 
     def pictures(self, from_s: float, to_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
         packets, from_s, to_s = self._packets_from(from_s), from_s - _SAME_S, to_s + _SAME_S
-        codec, last_s = self._stream.codec_context, -1.0
+        codec, last_s = self._stream.cctx, -1.0
         for packet in packets:
             early = packet.pts is not None and self._time_s(packet.pts) < from_s
             codec.skip_frame = "NONREF" if early else "DEFAULT"
@@ -163,7 +163,7 @@ class LumaReader:
 
     def keyframe(self, time_s: float) -> av.VideoFrame | None:
         """Alone, without the frames that the decoder would want before it gave one out."""
-        codec = self._stream.codec_context
+        codec = self._stream.cctx
         codec.skip_frame = "DEFAULT"
         for packet in self._packets_from(time_s):
             if packet.is_keyframe and self._time_s(packet.pts) >= time_s - _SAME_S:

@@ -40,14 +40,14 @@ def write_h264(
         if most_bytes_per_s:
             options |= {"maxrate": str(8 * most_bytes_per_s), "bufsize": str(4 * most_bytes_per_s)}  # one group's worth
         stream = container.add_stream("libx264", rate=rate_hz, options=options)
-        stream.width, stream.height = size_px
-        codec = stream.codec_context
+        stream.cctx.width, stream.cctx.height = size_px
+        codec = stream.cctx
         codec.color_range = ColorRange.JPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         packets: deque[Any] = deque()
         if sound is not None:
             track = container.add_stream("aac", rate=SOUND_RATE_HZ, layout="mono", options={"aac_coder": "fast"})
-            track.bit_rate = 8 * SOUND_BYTES_PER_S
+            track.cctx.bit_rate = 8 * SOUND_BYTES_PER_S
             whole = av.AudioFrame.from_ndarray(sound.astype(np.float32)[None], format="fltp", layout="mono")
             whole.sample_rate, whole.pts = SOUND_RATE_HZ, 0
             packets = deque([*track.encode(whole), *track.encode()])
@@ -71,7 +71,7 @@ def mode_of(path: Path) -> tuple[tuple[int, int], float]:
     try:
         with av.open(str(path), options={"fflags": "nofillin", "probesize": "32", "skip_frame": "all"}) as container:
             stream = container.streams.video[0]
-            return (stream.width, stream.height), float(stream.average_rate or 0)
+            return (stream.cctx.width, stream.cctx.height), float(stream.average_rate or 0)
     except (av.FFmpegError, IndexError) as error:
         raise RefusedError(f"{path} is no video") from error
 

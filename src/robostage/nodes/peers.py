@@ -42,11 +42,11 @@ class Commanded:
     """The safety filter's newest command. It is decoded only when it is asked for, which is far more seldom."""
 
     def __init__(self, wire: Wire) -> None:
-        self._data, topic = b"", topics.ARM_COMMAND
+        self._data, self.heard_s, topic = b"", -math.inf, topics.ARM_COMMAND
         self.subscription = wire.subscribe_bytes(topic.name, topic.type_name, self._receive, topics.NEWEST)
 
     def _receive(self, data: bytes) -> None:
-        self._data = data
+        self._data, self.heard_s = data, time.monotonic()
 
     def target(self, order: Sequence[str]) -> Floats | None:
         return (

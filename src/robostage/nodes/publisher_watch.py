@@ -1,6 +1,6 @@
 """Notices at once when a publisher on this machine is killed, which DDS takes seconds to do."""
 
-import contextlib
+import ctypes
 import os
 import select
 
@@ -9,6 +9,7 @@ from robostage.nodes.wire import Wire
 _FAST_DDS = (0x01, 0x0F)
 _ID_SPAN = 1 << 16
 _MAX_PROCESS_ID = 1 << 22
+_PIDFD_OPEN, _syscall = 434, ctypes.CDLL(None).syscall
 
 
 class PublisherWatch:
@@ -41,8 +42,6 @@ class PublisherWatch:
 
 
 def _open_processes(low_bits: int) -> list[int]:
-    descriptors = []
-    for process_id in range(low_bits, _MAX_PROCESS_ID, _ID_SPAN):
-        with contextlib.suppress(OSError):
-            descriptors.append(os.pidfd_open(process_id))
-    return descriptors
+    """By the system call, since conda's builds of Python lack os.pidfd_open."""
+    tries = (_syscall(_PIDFD_OPEN, process_id, 0) for process_id in range(low_bits, _MAX_PROCESS_ID, _ID_SPAN))
+    return [descriptor for descriptor in tries if descriptor >= 0]

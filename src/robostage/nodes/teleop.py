@@ -11,7 +11,7 @@ from robostage.messages import types as msg
 from robostage.messages.health import NEEDS_BUTTON, Health, Level
 from robostage.messages.motion import Buttons
 from robostage.nodes.base import RigNode
-from robostage.nodes.peers import Request, Services, Status
+from robostage.nodes.peers import Commanded, Request, Services, Status
 from robostage.rig.urdf import WORLD
 
 _SERVICES = {"start": "/take/start", "stop": "/take/stop", "discard": "/take/discard", "move": "/planner/home"}
@@ -38,7 +38,7 @@ class TeleopNode(RigNode):
         self._safety = Status(self, topics.SAFETY_STATUS)
         self.subscribe(topics.CONTROLLER_POSE, self._on_pose, topics.NEWEST)
         self.subscribe(topics.CONTROLLER_BUTTONS, self._on_buttons, topics.NEWEST)
-        self.subscribe(topics.ARM_COMMAND, self._on_command, topics.NEWEST)
+        self._command = Commanded(self)
         self.every(_BUZZ_PERIOD_S, self._give_feedback)
 
     def _on_pose(self, message: msg.PoseStamped) -> None:
@@ -51,6 +51,8 @@ class TeleopNode(RigNode):
             self._teleop.let_go("the arm is stopped")
         elif self._teleop.engaged and self._safety["holding_because"] not in ("", NEEDS_BUTTON):
             self._teleop.let_go(self._safety["holding_because"])
+        if (commanded := self._command.target(self._names)) is not None:
+            self._teleop.on_command(self._command.heard_s, commanded)
         wish = self._teleop.on_pose(time.monotonic(), motion.pose_of(message), message.header.frame_id == WORLD)
         if wish is not None:
             self._wish.send(motion.joint_point(time.time_ns(), self._names, wish))
@@ -79,10 +81,6 @@ class TeleopNode(RigNode):
         if self._was_engaged and not self._teleop.engaged:
             self._wish.send(motion.release(time.time_ns()))
         self._was_engaged = self._teleop.engaged
-
-    def _on_command(self, message: msg.JointTrajectory) -> None:
-        if (commanded := motion.target_of(message, self._names)) is not None:
-            self._teleop.on_command(time.monotonic(), commanded)
 
     def _ask(self, service: str) -> None:
         request = self._services.trigger(service)

@@ -13,7 +13,7 @@ from robostage.rig.loader import Lab
 from robostage.twin.history import History
 
 STATE = Topic("/twin/state", msg.JointState)
-LIGHT = Topic("/twin/light", msg.TimeReference, Delivery(latched=True, depth=4))
+LIGHT = Topic("/twin/light", msg.TimeReference, Delivery(latched=True, depth=32))  # all of a take's edges
 REFEREE_STATUS = Topic("/twin/referee", msg.DiagnosticArray, LATCHED)
 RESET = "/twin/reset"
 

@@ -111,9 +111,9 @@ def write_clip(path: Path, clip: Clip, footage: Sequence[Pixels]) -> Path:
         options = ENCODERS[clip.encoder] | {"g": str(max(round(clip.group_s * clip.rate_hz), 1))}
         rate = Fraction(clip.rate_hz).limit_denominator(1001)
         stream = cast(Any, container.add_stream(clip.encoder, rate=rate, options=options))
-        stream.height, stream.width = shown[0].shape
-        stream.codec_context.time_base = _TICK
-        stream.codec_context.color_range = ColorRange.JPEG if clip.full_range else ColorRange.MPEG
+        stream.cctx.height, stream.cctx.width = shown[0].shape
+        stream.cctx.time_base = _TICK
+        stream.cctx.color_range = ColorRange.JPEG if clip.full_range else ColorRange.MPEG
         if clip.tagged_deg:
             stream.set_display_rotation(clip.tagged_deg)
         for time_s, grey in zip(clip.frames_s(), shown, strict=True):
@@ -121,7 +121,7 @@ def write_clip(path: Path, clip: Clip, footage: Sequence[Pixels]) -> Path:
             planes = np.concatenate([luma, np.full((len(grey) // 2, grey.shape[1]), 128, np.uint8)])
             frame = av.VideoFrame.from_ndarray(cast(Pixels, planes), format="yuv420p")
             frame.pts, frame.time_base = round((clip.first_pts_s + time_s) / _TICK), _TICK
-            frame.color_range = stream.codec_context.color_range
+            frame.color_range = stream.cctx.color_range
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path

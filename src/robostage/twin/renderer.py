@@ -2,8 +2,10 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -35,6 +37,9 @@ def _open_gl_context() -> object:
             f"the twin can't draw, because EGL is not usable ({error}). "
             "On Debian or Ubuntu, run: sudo apt-get install libegl1 libopengl0 libgl1 libgl1-mesa-dri"
         ) from error
+    if "libLLVM" in Path("/proc/self/maps").read_text(errors="replace"):
+        # Triton would now bind to Mesa's LLVM in the place of its own, and crash. torch does without it.
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     return context
 
 

@@ -26,7 +26,8 @@ def encode(
         name, options = ENCODERS[codec]
         stream = container.add_stream(name, rate=fps, options=options)
         assert isinstance(stream, av.VideoStream)
-        (stream.width, stream.height), stream.pix_fmt, context = size_px, "yuv420p", stream.codec_context
+        context = stream.cctx
+        (context.width, context.height), context.pix_fmt = size_px, "yuv420p"
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
         decoded = written = 0
         for frame in frames:
