@@ -104,7 +104,7 @@ def rewrite(path, change):
     with av.open(str(path)) as movie:
         frames = [frame.to_ndarray(format="rgb24") for frame in movie.decode(video=0)]
     with av.open(str(path)) as movie:
-        assert movie.streams.audio[0].rate == 48_000
+        assert movie.streams.audio[0].cctx.rate == 48_000
         sound = np.concatenate([frame.to_ndarray()[0] for frame in movie.decode(audio=0)])
     write_h264(path, change(frames), (160, 90), Fraction(30000, 1001), sound=sound)
 

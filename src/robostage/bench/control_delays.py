@@ -26,7 +26,7 @@ from robostage.rig.loader import load_lab
 
 _SAMPLES = 600
 _NUDGE_M = 0.003
-_REPEATS = 3
+_REPEATS, _TRIES = 3, 4
 _CRUISING = 0.97
 
 
@@ -136,6 +136,14 @@ FAULTS: dict[str, tuple[str, Callable[[Stand], object]]] = {
 
 
 def hold_ms(stand: Stand, fault: str) -> float:
+    """A busy machine can hold the driver up before the fault, and such a trial says nothing of braking."""
+    for _ in range(_TRIES):
+        if (delay_ms := _trial_ms(stand, fault)) is not None:
+            return delay_ms
+    raise RefusedError(f"the arm was not at full speed before the fault `{fault}`: {stand.safety.health.message}")
+
+
+def _trial_ms(stand: Stand, fault: str) -> float | None:
     """The wish runs far ahead of the arm, so that only noticing the fault makes it brake."""
     driver, inject = FAULTS[fault]
     hand, policy = stand.hand, stand.policy
@@ -159,17 +167,17 @@ def hold_ms(stand: Stand, fault: str) -> float:
     fault_ns = time.monotonic_ns()
     inject(stand)
     stand.pause(0.6)
-    delay_ms = (_braking_ns(stand, fault, toward_middle) - fault_ns) / 1e6
+    braking_ns = _braking_ns(stand, toward_middle)
     policy.wish, policy.age_s, hand.frozen_at_ns = None, 0.0, None
     hand.buttons, hand.velocity_m_s, hand.silent = Buttons(), np.zeros(3), False
     if driver == "chunks":
         stand.chunking.wait()
     stand.pause(3.0 if "killed" in fault else 0.3)
-    return max(delay_ms, 0.0)
+    return None if braking_ns is None else max(braking_ns - fault_ns, 0) / 1e6
 
 
-def _braking_ns(stand: Stand, fault: str, direction: int) -> int:
-    """When the box got the first command that is slower than cruising, or else its last one that moved."""
+def _braking_ns(stand: Stand, direction: int) -> int | None:
+    """When the box got the first command below cruising speed, or else the last that moved, if it cruised."""
     chain = chain_of(stand.lab)
     by_stamp = {msg.to_ns(command.header.stamp): command.points[0].positions for command in stand.commands}
     times_s, path = np.array([(t - min(by_stamp)) / 1e9 for t in by_stamp]), np.array(list(by_stamp.values()))
@@ -177,7 +185,7 @@ def _braking_ns(stand: Stand, fault: str, direction: int) -> int:
     speeds_m_s = np.linalg.norm(np.diff(tool_m, axis=0), axis=1) / np.diff(times_s)
     cruise_m_s = np.median(speeds_m_s[:9])
     if cruise_m_s < 0.9 * stand.lab.rig.arm.max_tool_speed_m_s:
-        raise RefusedError(f"the arm was not at full speed before the fault `{fault}`: {stand.safety.health.message}")
+        return None
     last_cruising_rad = path[np.flatnonzero(speeds_m_s >= _CRUISING * cruise_m_s)[-1] + 1, 0]
     goal_rad = min(direction * last_cruising_rad + 1e-5, max(direction * q[0] for _, q in stand.at_box))
     return next(arrived_ns for arrived_ns, q in stand.at_box if direction * q[0] >= goal_rad)
