@@ -129,9 +129,9 @@ def test_a_leader_arm_drives_it_and_each_fault_leaves_it_stopped_with_its_grip(e
     assert [health_of(event)["kind"] for _, event in bag["/safety/events"]].count("resume") == 6
 
 
-def test_each_fault_brakes_the_arm_at_the_box(capture):
+def test_each_fault_brakes_the_arm_at_the_box(capture, tmp_path):
     """How soon is the benchmark's to measure. Without braking the arm would run on to its wish, for over a second."""
-    stand = control_delays.Stand(capture("emulated", teleop="external", ready=False))
+    stand = control_delays.Stand(capture(write_rig(tmp_path, 0, 0, arm=EMULATED), teleop="external", ready=False))
     with stand.hand, stand.policy:
         for fault in control_delays.FAULTS:
             assert control_delays.hold_ms(stand, fault) < 400, fault
