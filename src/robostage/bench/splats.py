@@ -58,16 +58,16 @@ def _match(footage: Footage, settings: Settings, streamed: Cloud, row: int) -> _
     from robostage.splats.afresh import Afresh
 
     wanted, runs = _marks(streamed, footage, row), list[tuple[float, float, float]]()
-    for iterations in _BUDGETS:
+    for iterations in reversed(_BUDGETS):  # since the longest often falls short, and then settles it
         alike = dataclasses.replace(settings, mode="per-frame", iterations=iterations, degree=_DEGREE)
         fit, started_s = Afresh(footage, row, alike, "cpu"), time.perf_counter()
         list(fit.run())
         cloud, spent_s = fit.result(), time.perf_counter() - started_s
         marks = _marks(cloud, footage, row)
-        runs.append((marks["psnr"], math.log(spent_s), marks["moving_psnr"] or math.nan))
-        if marks["psnr"] >= wanted["psnr"]:
+        runs.insert(0, (marks["psnr"], math.log(spent_s), marks["moving_psnr"] or math.nan))
+        if marks["psnr"] < wanted["psnr"]:
             break
-    psnrs_db, logs, moving_db = np.transpose(runs[-2:])
+    psnrs_db, logs, moving_db = np.transpose(runs[:2])
     share = (
         np.interp(wanted["psnr"], psnrs_db, np.arange(len(logs))) if psnrs_db[-1] >= wanted["psnr"] else len(logs) - 1
     )
