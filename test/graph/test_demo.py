@@ -42,11 +42,8 @@ def test_the_take_is_listed_as_a_clean_success(demo_take):
         12,
         True,
     )
-    assert {finding["kind"] for finding in take["findings"]} <= {
-        "gap",
-        "silent",
-        "stalled",
-    }  # which a busy machine leaves
+    of_a_busy_machine = {"gap", "silent", "stalled"}
+    assert {finding["kind"] for finding in take["findings"]} <= of_a_busy_machine
     assert cv2.imread(str(demo_take / "derived/contact_sheet.png")).std() > 20
 
 

@@ -202,12 +202,8 @@ def test_bumped_zoomed_and_swapped_cameras_are_named_and_placed_again(scene, tmp
     ]
     assert result.returncode == 1
     checked = read_drift(take.path).cameras
-    assert [number for number, camera in enumerate(now) if checked[camera.name].is_displaced] == [
-        3,
-        5,
-        6,
-        7,
-    ]  # the zoom is 2.9%
+    displaced = [number for number, camera in enumerate(now) if checked[camera.name].is_displaced]
+    assert displaced == [3, 5, 6, 7]  # the zoom is 2.9%
     assert checked[now[3].name].slide_mm == pytest.approx(36, abs=10)
     old, new = read_calibration(scene[1]), read_calibration(tmp_path / "new.json")
     position_mm, rotation_deg = errors(new, now[1:5])

@@ -40,8 +40,8 @@ def write_h264(
         if most_bytes_per_s:
             options |= {"maxrate": str(8 * most_bytes_per_s), "bufsize": str(4 * most_bytes_per_s)}  # one group's worth
         stream = container.add_stream("libx264", rate=rate_hz, options=options)
-        stream.cctx.width, stream.cctx.height = size_px
         codec = stream.cctx
+        codec.width, codec.height = size_px
         codec.color_range = ColorRange.JPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         packets: deque[Any] = deque()

@@ -7,6 +7,7 @@ from typing import Any
 
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.parameter import Parameter
+from rosbags.serde import SerdeError
 from std_srvs.srv import Trigger
 
 from robostage.errors import RefusedError
@@ -49,9 +50,14 @@ class Commanded:
         self._data, self.heard_s = data, time.monotonic()
 
     def target(self, order: Sequence[str]) -> Floats | None:
-        return (
-            motion.target_of(msg.deserialise(self._data, topics.ARM_COMMAND.type_name), order) if self._data else None
-        )
+        try:
+            return (
+                motion.target_of(msg.deserialise(self._data, topics.ARM_COMMAND.type_name), order)
+                if self._data
+                else None
+            )
+        except SerdeError:  # which `Wire.subscribe` drops too
+            return None
 
 
 class Request:
