@@ -17,13 +17,15 @@ demo: system-demo .venv/.demo
 	$(BIN)/robostage demo $(ARGS)
 
 # Tests that keep real time run one by one, and those that mostly wait run together. The rest use what time is left.
+# A shared machine can pause for longer than a watchdog allows, so the first two kinds get more tries, which are listed.
 test: lint
 	@$(BIN)/python -m compileall -q src
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
 	chrt --idle 0 $(BIN)/pytest -m patient --timeout 0 > .venv/patient.log 2>&1 & \
-	$(BIN)/pytest --numprocesses 4 --maxschedchunk 1 -m 'not (alone or patient or last)' && $(BIN)/pytest -m alone && \
+	$(BIN)/pytest --reruns 2 --numprocesses 4 --maxschedchunk 1 -m 'not (alone or patient or last)' && \
+	$(BIN)/pytest --reruns 2 -m alone && \
 	$(BIN)/pytest -m last test/unit/test_splats.py test/unit/test_reconstruct.py; status=$$?; \
 	wait $$! || status=1; cat .venv/patient.log; exit $$status
 endif

@@ -181,7 +181,8 @@ def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path
     actions = [{"set_env": {"name": name, "value": value}} for name, value in faked.items()]
     actions.append({"include": {"file": "$(find-pkg-share robostage)/launch/capture.launch.yaml"}})
     (tmp_path / "faked.yaml").write_text(json.dumps({"launch": actions}))
-    client = capture(launch=str(tmp_path / "faked.yaml")).client
+    # A light rig, since each reading of the clock now opens a file.
+    client = capture(write_rig(tmp_path, 1, 0, rate_hz=15), launch=str(tmp_path / "faked.yaml")).client
     path = Path(client.call("/take/start"))
     start_moving(client)
     set_clock(-3600)
@@ -200,7 +201,8 @@ def test_a_step_of_the_clock_is_recorded_and_fools_no_watchdog(capture, tmp_path
 
 class TestOneGraphThroughSeveralFaults:
     @pytest.fixture(scope="class")
-    def graph(self, tmp_path_factory):
+    @classmethod
+    def graph(cls, tmp_path_factory):
         out = tmp_path_factory.mktemp("faults")
         with private_graph(
             "capture", {"rig": write_rig(out), "out": out, "repeat": "false", "console": "false"}
@@ -232,7 +234,7 @@ class TestOneGraphThroughSeveralFaults:
         for name in ("teleop", "dslr_array", "flash_detector", "recorder"):
             process = node_process(graph, name)
             process.suspend()
-            pause(graph.client, 1.0)
+            pause(graph.client, 2.5 if name == "dslr_array" else 1.0)
             process.resume()
             pause(graph.client, 0.5)
         graph.client.call("/take/stop")

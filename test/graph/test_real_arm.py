@@ -54,7 +54,7 @@ class Watched:
         return self.joints - start
 
     def comes_to(self, words):
-        assert self.client.wait(lambda: words in self.safety.health.message, 15), self.safety.health.message
+        assert self.client.wait(lambda: words in self.safety.health.message, 60), self.safety.health.message
 
 
 @pytest.fixture

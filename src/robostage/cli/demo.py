@@ -51,6 +51,7 @@ def demo(
         raise RefusedError(f"{rig} is a real rig, and the demo only runs on the twin")
     extras.require("ros")
     from robostage.nodes.twin_session import private_graph
+    from robostage.twin.darkroom import develop_now
     from robostage.twin.tasks.catalogue import TASKS
 
     has_console, task = not (headless or json), TASKS[described.task].text
@@ -62,10 +63,18 @@ def demo(
         if has_console:
             terminal.show_link(graph.console_link(), open_it=True)
             with contextlib.suppress(KeyboardInterrupt):
-                _report(_record(graph, task, takes, may_be_cut_short=True), json)
+                recorded = _record(graph, task, takes, may_be_cut_short=True)
+                _await_movies(graph, recorded)
+                _report(recorded, json)
                 _stay(graph)
             return
         recorded = _record(graph, task, takes, may_be_cut_short=False)
+        if described.canons:
+            _await_movies(graph, recorded)
+    for take in recorded:
+        if take.lacks_twin_movies():  # even a graph that idles would leave them little of two cores
+            print(f"Drawing the DSLR movies of {take.path.name}", file=sys.stderr)
+            develop_now(take)
     _report(recorded, json)
 
 
@@ -82,14 +91,18 @@ def _record(graph: "Graph", task: str, count: int, may_be_cut_short: bool) -> li
             raise
         print(f"The scripted hand has stopped: {error}", file=sys.stderr)
     graph.client.set_parameters("director", operator="")
-    if recorded:
-        counting = graph.client.every(5.0, lambda: print(f"  {_movies(recorded)} so far", file=sys.stderr))
-        print(f"Drawing {len(recorded) * len(recorded[0].record().dslrs)} DSLR movies", file=sys.stderr)
-        for take in recorded:
-            demonstrator.wait_for_movies(take)
-        counting.cancel()
-    print(file=sys.stderr)
     return recorded
+
+
+def _await_movies(graph: "Graph", recorded: list[Take]) -> None:
+    from robostage.nodes.twin_session import wait_for_movies
+
+    counting = graph.client.every(5.0, lambda: print(f"  {_movies(recorded)} so far", file=sys.stderr))
+    print(f"Waiting for {sum(len(take.record().dslrs) for take in recorded)} DSLR movies", file=sys.stderr)
+    for take in recorded:
+        wait_for_movies(graph.client, graph.client.status(topics.DSLR_STATUS), take.path.name)
+    counting.cancel()
+    print(file=sys.stderr)
 
 
 def _report(recorded: list[Take], json: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
+from rclpy.experimental import EventsExecutor
 
 from robostage.errors import RefusedError
 from robostage.messages import topics
@@ -31,7 +31,7 @@ class Client(Wire):
         super().__init__(
             f"robostage_{os.getpid()}", context=self._context, start_parameter_services=False, enable_rosout=False
         )
-        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor = EventsExecutor(context=self._context)
         self._executor.add_node(self.ros)
         self._services, self._meanwhile = Services(self), meanwhile
         self._statuses: dict[str, Status] = {}

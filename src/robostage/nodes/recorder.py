@@ -35,7 +35,7 @@ class RecorderNode(RigNode):
         for problem in self._store.recover():
             self.log.warning(problem)
         self._recording: Recording | None = None
-        self._ended_because = ""
+        self._ended_because, self._opened_s = "", 0.0
         self._missing_dslrs: list[str] = []
 
         steady = streams.steady_topics(self.lab.rig, with_controller)
@@ -75,7 +75,8 @@ class RecorderNode(RigNode):
         self._rates.update(time.monotonic())
         newly_silent = self._watchdog.check(time.monotonic())
         if (recording := self._recording) and not self.ending:
-            if stalled_s := self._watchdog.stalled_s:
+            # Opening the take waits for the disk, and that is no part of it.
+            if (stalled_s := min(self._watchdog.stalled_s, time.monotonic() - self._opened_s)) > streams.SILENT_S:
                 recording.note(
                     "stalled", f"the recorder stalled for {stalled_s:.1f} s, and may have lost messages", stalled_s
                 )
@@ -121,6 +122,7 @@ class RecorderNode(RigNode):
         for tap in self._taps.values():
             if tap.delivery and tap.delivery.latched:
                 tap.subscribe(self, tap.delivery)  # which has each publisher send its last message again
+        self._opened_s = time.monotonic()
         return str(self._recording.take.path)
 
     def _stop(self) -> str:

@@ -10,6 +10,7 @@ from robostage.rig.cameras import Camera
 from robostage.rig.schema import Rig
 
 SILENT_S = 0.5
+_DSLRS_SILENT_S = 2.0  # their node gives way to all others, and they film on without it
 _OWN_STALL_S = 0.3
 _ARRIVALS = 8
 _RATES_S, _SLOW = 2.0, 0.9
@@ -45,9 +46,9 @@ def steady_topics(rig: Rig, with_controller: bool) -> list[tuple[Topic[Any], flo
     if with_controller:
         steady += [topics.CONTROLLER_POSE, topics.CONTROLLER_BUTTONS, topics.TELEOP_STATUS]
     # These nodes' own output is occasional, or goes elsewhere, so their heartbeats stand in for it.
-    steady += [topics.DSLR_STATUS] if rig.dslrs else []
     steady += [topics.FLASH_DETECTOR_STATUS] if rig.light and rig.live_cameras else []
     result = [(topic, SILENT_S) for topic in steady]
+    result += [(topics.DSLR_STATUS, _DSLRS_SILENT_S)] if rig.dslrs else []
     for camera in rig.live_cameras:
         result += [(topic, max(SILENT_S, 3 / camera.rate_hz)) for topic in camera_topics(camera)]
     return result

@@ -4,10 +4,11 @@ import contextlib
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from robostage.errors import RefusedError
-from robostage.jobs import children
+from robostage.jobs import children, threads, workers
 from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import dslr
@@ -55,7 +56,7 @@ class Darkroom:
             [],
         )
         if self._drawing:
-            count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+            count = min(threads.cores(), _MAX_WORKERS)
             command = [sys.executable, "-m", __name__, str(self._drawing.path)]
             self._workers = [children.spawn([*command, str(share), str(count)]) for share in range(count)]
 
@@ -68,6 +69,15 @@ class Darkroom:
 
     def close(self) -> None:
         children.stop(self._workers, grace_s=1.0)
+
+
+def develop_now(take: Take) -> None:
+    """On every core, where no graph is running."""
+    count = min(threads.cores(), _MAX_WORKERS)
+    for _, result in workers.each(partial(dslr.develop, take, shares=count), range(count)):
+        if isinstance(result, RefusedError):
+            raise RefusedError(f"can't draw the movies of {take.path}: {result}")
+    dslr.mark_developed(take)
 
 
 if __name__ == "__main__":
