@@ -18,6 +18,7 @@ MODULES_BY_EXTRA = {
     "train": ["onnx", "torch"],
     "backbones": ["transformers"],
     "splats": ["skimage", "torch"],
+    "hands": ["ai_edge_litert", "lzfse"],
     "gsplat": ["gsplat"],
     "gpu": ["onnxruntime"],
 }

@@ -141,7 +141,7 @@ def test_what_is_no_rig_is_refused(tmp_path, text, cause):
 
 
 def test_an_unknown_rig_lists_the_shipped_ones():
-    with pytest.raises(RefusedError, match="lab, sim, sim4, sim86"):
+    with pytest.raises(RefusedError, match="lab, sim, sim4, sim86, sim_hands"):
         load_lab("simm")
 
 

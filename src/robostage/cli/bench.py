@@ -11,7 +11,17 @@ from robostage import extras
 from robostage.cli import terminal
 
 Group = Literal[
-    "capture", "control", "cameras", "sync", "calibration", "dataset", "console", "policy", "viewpoints", "splats"
+    "capture",
+    "control",
+    "cameras",
+    "sync",
+    "calibration",
+    "dataset",
+    "console",
+    "policy",
+    "viewpoints",
+    "splats",
+    "hands",
 ]
 
 
@@ -22,7 +32,7 @@ def bench(group: Group | None = None, /, json: bool = False) -> None:
         group: What to measure. Without it, everything.
         json: Print JSON and nothing else.
     """
-    if group not in ("viewpoints", "splats"):
+    if group not in ("viewpoints", "splats", "hands"):
         extras.require("ros")
     if group in (None, "console"):
         extras.require("bench")

@@ -90,7 +90,7 @@ def evaluate(
     ):
         terminal.bad_usage("evaluate", "--map is a .png, .pdf or .svg file in a folder that exists")
     loaded = Policy(policy, "cpu")
-    task = task or evaluation.task_for(loaded.card)
+    task = task or evaluation.task_for(loaded.card.tasks)
     first = Trial(
         str(loaded.path.absolute()),
         evaluation.rig_for(loaded.card, loaded.path, rig, conditions.views),

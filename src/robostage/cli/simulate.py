@@ -11,6 +11,12 @@ from robostage.twin.viewpoints import TrainingSet
 MAX_TAKES = 100_000
 
 
+def check_counts(command: str, count: int, seed: int, workers: int | None) -> None:
+    if not (1 <= count <= MAX_TAKES and 0 <= seed < 10**9 - MAX_TAKES and 1 <= (workers or 1) <= 1024):
+        limits = f"1 to {MAX_TAKES:,}, --seed from 0 to 999,000,000 and --workers from 1 to 1024"
+        terminal.bad_usage(command, f"--takes or --trials is from {limits}")
+
+
 def simulate(
     task: TaskName,
     /,
@@ -41,10 +47,7 @@ def simulate(
         cluster: The address of a Dask scheduler, whose workers have RoboStage and see the folder at the same path.
         json: Print the takes as JSON, and nothing else.
     """
-    if not (1 <= takes <= MAX_TAKES and 0 <= seed < 10**9 - MAX_TAKES and 1 <= (workers or 1) <= 1024):
-        terminal.bad_usage(
-            "simulate", f"--takes is from 1 to {MAX_TAKES:,}, --seed from 0 to 999,000,000 and --workers from 1 to 1024"
-        )
+    check_counts("simulate", takes, seed, workers)
     summaries = Demonstrations(task, takes, out, rig, seed, dslrs, viewpoints, side).add(workers, cluster)
     if json:
         terminal.print_json(summaries)

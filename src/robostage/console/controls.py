@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from typing import get_args
 
 from robostage.console.live import Live
-from robostage.console.requests import Ask, Relabel
+from robostage.console.requests import Ask, HandsVerb, Relabel
 from robostage.console.shelf import Shelf
 from robostage.errors import RefusedError
 
@@ -14,6 +15,7 @@ SERVICES = {
     "resume": "/safety/resume",
     "clear": "/arm/clear_fault",
     "reset": "/twin/reset",
+    **{verb: f"/hands/{verb}" for verb in get_args(HandsVerb)},
 }
 _LATEST_RESUME_S = 2.0
 
@@ -34,6 +36,8 @@ class Controls:
             raise RefusedError("the objects can't be placed anew in the middle of a take")
         if request.do == "texts":
             await live.graph.set_texts(**request.texts)
+        elif request.do == "point":
+            live.graph.point(request.camera, *request.at)
         elif request.do == "stop":
             await self._stop(live, live.status("take")["id"])
         else:

@@ -40,6 +40,8 @@ class Graph(Protocol):
 
     def jog(self, driver: str, jog: Jog) -> None: ...
 
+    def point(self, camera: str, across: float, down: float) -> None: ...
+
     @property
     def takes_jogs(self) -> bool: ...
 
@@ -147,7 +149,8 @@ class Live:
             "can": {
                 "drive": self.graph.takes_jogs,
                 "record": self.graph.offers("/take/start") or "replay" not in nodes,
-                "reset": self.graph.offers("/twin/reset"),
+                "point": self.graph.offers("/hands/go"),
+                "reset": self.graph.offers("/twin/reset") and "hands" not in nodes,
                 "clear": "arm clear" in self.status("arm")["problem"],  # the driver names that command for a fault
             },
             "is_open": bool(self.robot and positions is not None and positions[-1] > 0.9 * self.robot.gripper.upper),

@@ -8,6 +8,8 @@ from robostage.takes.take import Text
 
 _Axis = Annotated[float, pydantic.Field(ge=-1, le=1)]
 _Axes = tuple[_Axis, _Axis, _Axis]
+_Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+HandsVerb = Literal["go", "grip", "raise", "lower", "turn", "follow", "place"]
 
 
 class Look(pydantic.BaseModel):
@@ -38,8 +40,11 @@ class Drive(pydantic.BaseModel):
 
 
 class Ask(pydantic.BaseModel):
-    do: Literal["start", "stop", "halt", "resume", "clear", "reset", "texts"]
+    do: Literal["start", "stop", "halt", "resume", "clear", "reset", "texts", "point", HandsVerb]
     tick_s: float = 0
+    camera: Text = ""
+    at: tuple[_Share, _Share] = (0, 0)
+    """These two say what is pointed at."""
     texts: dict[Literal["task", "operator"], Text] = {}
 
 

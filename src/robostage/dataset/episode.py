@@ -182,12 +182,20 @@ class Episode(ArmRows):
         known = self.calibration.cameras.get(camera)
         return known.lens if known and known.size == self.size_px(camera) else None
 
+    def roams(self, camera: str) -> bool:
+        return self.take.camera_path(camera).exists()
+
     def rides(self, camera: str) -> bool:
+        """Whether it moves: on the arm, or in someone's hand."""
         known, robot = self.calibration.cameras.get(camera), self._index.robot
-        return known is not None and known.link != WORLD and (robot is None or robot.moves(known.link) > 0)
+        is_on_arm = known is not None and known.link != WORLD and (robot is None or robot.moves(known.link) > 0)
+        return is_on_arm or self.roams(camera)
 
     def world_from_camera(self, camera: str) -> Floats | None:
         """For each row, at the time of its frame. None if the camera's pose is unknown."""
+        if self.roams(camera):
+            rows = np.load(self.take.camera_path(camera))
+            return np.asarray(rows[self._numbers(rows[:, 0], self.times_s).clip(0), 1:].reshape(-1, 4, 4))
         known, robot = self.calibration.cameras.get(camera), self._index.robot
         if self.lens(camera) is None or known is None or known.mount is None or (known.link != WORLD and robot is None):
             return None

@@ -34,6 +34,12 @@ class _Deployed(nn.Module):
         return self.network.act(sights, joints[None], noise[None], self._steps)[0]
 
 
+def anonymous(model: onnx.ModelProto) -> onnx.ModelProto:
+    for node in model.graph.node:
+        node.doc_string = ""  # it holds paths on the machine that trained it
+    return model
+
+
 def _model_of(network: Network, card: Card, example: Batch) -> onnx.ModelProto:
     side, count = card.size_px // CELL_PX, len(card.views)
     strips = torch.zeros(count, side, 3 * card.history * CELL_PX**2, side, dtype=torch.uint8)
@@ -54,9 +60,7 @@ def _model_of(network: Network, card: Card, example: Batch) -> onnx.ModelProto:
             opset_version=OPSET,
             dynamo=False,
         )
-    model = onnx.load_from_string(written.getvalue())
-    for node in model.graph.node:
-        node.doc_string = ""  # it holds paths on the machine that trained it
+    model = anonymous(onnx.load_from_string(written.getvalue()))
     for name, graph in views.items():
         model.graph.CopyFrom(onnx.compose.merge_graphs(graph, model.graph, [(f"{name}_strips",) * 2], name="policy"))
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
@@ -77,10 +81,14 @@ def export(network: Network, card: Card, example: Batch, path: Path) -> float:
             frames[:kept].numpy(), joints.numpy(), optics and Optics(*(part[0].numpy() for part in optics))
         )
         differences.append(np.abs(made - wanted).max())
-    if not (difference := float(np.max(differences))) <= MOST_DIFFERENCE:
+    return commit_if_alike(path, float(np.max(differences)), MOST_DIFFERENCE)
+
+
+def commit_if_alike(path: Path, difference: float, most: float) -> float:
+    if not difference <= most:
         files.partial_path(path).unlink()
         raise RefusedError(
-            f"the exported policy's actions differ from torch's by {difference:.2g}, so {path} was not written"
+            f"the exported file's outputs differ from torch's by {difference:.2g}, so {path} was not written"
         )
     files.commit(path)
     return difference

@@ -35,6 +35,8 @@ class Topic[MessageT]:
 CONTROLLER_POSE = Topic("/teleop/pose", msg.PoseStamped)
 CONTROLLER_BUTTONS = Topic("/teleop/buttons", msg.Joy)
 JOG = Topic("/teleop/jog", msg.Joy)
+HANDS_POINT = Topic("/hands/point", msg.PointStamped)
+"""In shares of the width and height of the picture that `frame_id` names."""
 FEEDBACK = Topic("/teleop/feedback", msg.JoyFeedback)
 MOVE_BUTTON = Topic("/safety/move_button", msg.Joy)
 WISHES = {source: Topic(f"/command/{source}", msg.JointTrajectory) for source in ("teleop", "program", "policy")}
@@ -60,6 +62,8 @@ SAFETY_STATUS = Topic("/safety/status", msg.DiagnosticArray, LATCHED)
 ARM_STATUS = Topic("/arm/status", msg.DiagnosticArray, LATCHED)
 PLANNER_STATUS = Topic("/planner/status", msg.DiagnosticArray, LATCHED)
 POLICY_STATUS = Topic("/policy/status", msg.DiagnosticArray, LATCHED)
+AGENT_STATUS = Topic("/agent/status", msg.DiagnosticArray, LATCHED)
+HANDS_STATUS = Topic("/hands/status", msg.DiagnosticArray, LATCHED)
 TELEOP_STATUS = Topic("/teleop/status", msg.DiagnosticArray, LATCHED)
 FLASH_DETECTOR_STATUS = Topic("/flash_detector/status", msg.DiagnosticArray, LATCHED)
 FLOODLIGHT_STATUS = Topic("/floodlight/status", msg.DiagnosticArray, LATCHED)

@@ -30,6 +30,7 @@ Marker = jazzy.visualization_msgs__msg__Marker
 MarkerArray = jazzy.visualization_msgs__msg__MarkerArray
 MeshFile = jazzy.visualization_msgs__msg__MeshFile
 Point = jazzy.geometry_msgs__msg__Point
+PointStamped = jazzy.geometry_msgs__msg__PointStamped
 Pose = jazzy.geometry_msgs__msg__Pose
 PoseStamped = jazzy.geometry_msgs__msg__PoseStamped
 Quaternion = jazzy.geometry_msgs__msg__Quaternion

@@ -46,6 +46,7 @@ class ConsoleNode(Node):
         port = self.parameter("port", access.PORT, "Its port, or the next that is free. 0 is any")
         self.join_network_if(load_lab(rig).rig.network)
         self._services, self._jogs = Services(self, SERVICES.values()), self.publisher(topics.JOG)
+        self._points = self.publisher(topics.HANDS_POINT)
         self._services.set_parameters("director", {})  # so that no page's thread has to make its client
         self._live, self._shelf = Live(self), Shelf()
         for name, topic in _STATUSES.items():
@@ -82,6 +83,9 @@ class ConsoleNode(Node):
 
     def jog(self, driver: str, jog: Jog) -> None:
         self._jogs.send(motion.jog_joy(time.time_ns(), driver, jog))
+
+    def point(self, camera: str, across: float, down: float) -> None:
+        self._points.send(msg.PointStamped(msg.header(time.time_ns(), camera), msg.Point(across, down, 0.0)))
 
     @property
     def takes_jogs(self) -> bool:

@@ -49,6 +49,10 @@ class Program:
         if objection := self.objection():
             raise RefusedError(objection)
         self._move = Move(self._planner.plan(self.commanded[:-1], goal))
+        self.begin()
+
+    def begin(self) -> None:
+        """Call it after a rest, which is then not taken for being stuck."""
         self._free_s = time.monotonic()
         self._progress = self.commanded, self._free_s
 

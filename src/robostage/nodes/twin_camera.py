@@ -1,7 +1,9 @@
-"""One of the twin's live RGB-D cameras."""
+"""One of the twin's live RGB-D cameras. Under `launch hands` it sees a person, and no arm."""
 
 import math
+import os
 import time
+from typing import cast
 
 from robostage.geometry.arrays import Floats
 from robostage.jobs import priority
@@ -10,6 +12,10 @@ from robostage.messages.health import Health, Level
 from robostage.nodes import twin_link
 from robostage.nodes.base import RigNode
 from robostage.nodes.camera_outlets import CameraOutlets, own_camera
+from robostage.rig.loader import load_lab
+from robostage.rig.urdf import WORLD
+from robostage.twin.history import History
+from robostage.twin.person import Person, PersonRenderer
 from robostage.twin.renderer import Renderer
 from robostage.twin.scene import own_random
 from robostage.twin.sensor import EXPOSURE_S, Sensor, latency_s
@@ -25,7 +31,12 @@ class TwinCameraNode(RigNode):
     def __init__(self) -> None:
         super().__init__()
         self._camera = own_camera(self, simulated=True)
-        self._renderer = Renderer(self.lab, [self._camera])
+        self._person: History | None = None
+        if (task := os.environ.get("ROBOSTAGE_PERSON")) and self._camera.link == WORLD:
+            lab, person = load_lab(self.rig_name, task=task), Person.of(0)
+            self._person, self._renderer = person.demonstrate(lab, 0)[0], cast(Renderer, PersonRenderer(lab, person))
+        else:
+            self._renderer = Renderer(self.lab, [self._camera])
         self._sensor = Sensor(self._renderer, self._camera, exposure_s=self._camera.exposure_s or EXPOSURE_S)
         self._latency_s = latency_s(self._camera)
         self._outlets = CameraOutlets(self, self._camera)
@@ -40,7 +51,8 @@ class TwinCameraNode(RigNode):
             self._next_s += missed * self._period_s
             self._dropped += missed if self._frames else 0
         if self._next_s + max(self._latency_s, (self._camera.exposure_s or EXPOSURE_S) / 2) <= time_s:
-            rgb = self._sensor.expose(self._history, self._next_s)
+            shown = (self._person, self._next_s % self._person.times_s[-1]) if self._person else None
+            rgb = self._sensor.expose(*(shown or (self._history, self._next_s)))
             stamp_ns = stamps.system_ns(self._next_s + self._latency_s)
             self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
             self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1

@@ -37,24 +37,31 @@ def digest_of(model: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(model)
 
 
+def open_model(path: Path, device: Device, threads: int = 1) -> tuple[Any, str, str]:
+    """Its session, the device that it runs on, and its digest."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    providers = [_CUDA] * (device != "cpu" and _CUDA in onnxruntime.get_available_providers()) + [_CPU]
+    try:
+        session = onnxruntime.InferenceSession(model := path.read_bytes(), options, providers)
+    except Exception as error:  # its errors share no class
+        raise RefusedError(f"{path} is not an ONNX model that can be run: {error}") from error
+    used = "cuda" if session.get_providers()[0] == _CUDA else "cpu"
+    if device == "cuda" != used:
+        raise RefusedError("ONNX Runtime has no GPU here. Put onnxruntime-gpu in the place of onnxruntime")
+    return session, used, digest_of(model)
+
+
 class Policy:
     def __init__(self, name_or_path: str | Path, device: Device = "auto", threads: int = 1, averaged: int = 1) -> None:
         """Each chunk is the mean of `averaged` inferences, of which all but one see warped pictures."""
-        self.path, options = find_policy(name_or_path), onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        providers = [_CUDA] * (device != "cpu" and _CUDA in onnxruntime.get_available_providers()) + [_CPU]
-        try:
-            self._session = onnxruntime.InferenceSession(model := self.path.read_bytes(), options, providers)
-        except Exception as error:  # its errors share no class
-            raise RefusedError(f"{self.path} is not an ONNX model that can be run: {error}") from error
-        self.device = "cuda" if self._session.get_providers()[0] == _CUDA else "cpu"
-        if device == "cuda" != self.device:
-            raise RefusedError("ONNX Runtime has no GPU here. Put onnxruntime-gpu in the place of onnxruntime")
+        self.path = find_policy(name_or_path)
+        self._session, self.device, self.digest = open_model(self.path, device, threads)
         if (text := self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)) is None:
             raise RefusedError(
                 f"{self.path} was not made by `robostage train`. Another model can publish /command/policy itself"
             )
-        self.card, self.digest = parse_stored(text, Card, self.path), digest_of(model)
+        self.card = parse_stored(text, Card, self.path)
         self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
         if not 1 <= averaged <= MOST_AVERAGED:
             raise RefusedError(f"a policy averages from 1 to {MOST_AVERAGED} inferences")

@@ -65,16 +65,16 @@ def load_lab(name_or_path: str | Path, board: str | Path | None = None, task: st
     if board:
         rig = rig.model_copy(update={"board": load_board(board)})
     if task and rig.simulated:
-        if task.lower() not in get_args(TaskName):
+        if task.lower() not in (*get_args(TaskName), "empty"):
             raise RefusedError(f"the twin has no task {task!r}. It has: {', '.join(get_args(TaskName))}")
         rig = rig.model_copy(update={"task": task.lower()})
     try:
-        robot = read_robot([_find(path, rig.arm.urdf, "arm", "urdf"), _find(path, rig.stage, "stage")])
+        robot = read_robot([find_beside(path, rig.arm.urdf, "arm", "urdf"), find_beside(path, rig.stage, "stage")])
         _check_joints(rig, robot)
         _check_links(rig, robot)
         lab = Lab(path.resolve(), rig, robot)
         lab = replace(lab, measured=_read_calibration(lab, lab.file(rig.calibration)) if rig.calibration else None)
-        kinematics = _find(path, rig.arm.kinematics, "arm", "kinematics") if rig.arm.kinematics else None
+        kinematics = find_beside(path, rig.arm.kinematics, "arm", "kinematics") if rig.arm.kinematics else None
         return replace(lab, robot=fit(robot, rig, kinematics, lab.mount))
     except KeyedError as error:
         if board and error.key[0] == "board":
@@ -92,7 +92,7 @@ def _read_calibration(lab: Lab, path: Path) -> Calibration:
     return calibration
 
 
-def _find(rig_path: Path, name: str, *key: str) -> Path:
+def find_beside(rig_path: Path, name: str, *key: str) -> Path:
     for folder in (rig_path.parent, share_dir() / "urdf"):
         if (folder / name).is_file():
             return folder / name

@@ -18,7 +18,7 @@ from robostage.rig.volumes import Box, Volume
 _UNDER_29_59_S = 1790.0  # at which a DSLR stops
 _UNDER_4_GB_S = 900.0  # libgphoto2 can't read a larger movie, and an exFAT card doesn't split one
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
-TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope", "drop"]
+TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope", "drop", "press", "push", "pick_up"]
 
 
 class Controller(Section):
@@ -52,7 +52,7 @@ class Rig(Section):
     stage: str = "stage.urdf"
     fence: Box
     keep_out: tuple[Volume, ...] = Field(default=(), max_length=256)
-    task: Annotated[TaskName | None, AnyCase] = None
+    task: Annotated[TaskName | Literal["empty"] | None, AnyCase] = None
     """What lies on the twin's table, with varied light and distractors. Without it, a plain block and basket."""
     controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
@@ -109,6 +109,11 @@ class Rig(Section):
         """Whether the arm is the twin's, be it through an emulator."""
         return self.arm.driver == "twin" or self.arm.emulated
 
+    @property
+    def is_varied(self) -> bool:
+        """Whether the twin's light and distractors change from start to start."""
+        return self.task not in (None, "empty")
+
     @functools.cached_property
     def all_cameras(self) -> list[Camera]:
         return [*self.cameras, *(self.dome.cameras() if self.dome else [])]
@@ -128,6 +133,9 @@ class Rig(Section):
     @property
     def canons(self) -> list[Camera]:
         return [camera for camera in self.cameras if camera.driver == "canon"]
+
+    def changed(self, **keys: Any) -> "Rig":
+        return Rig(**{key: getattr(self, key) for key in Rig.model_fields} | keys)
 
     def settings_of(self, camera: Camera) -> dict[str, str]:
         return PAPER_SETTINGS | self.canon.settings | camera.settings

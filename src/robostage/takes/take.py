@@ -113,6 +113,10 @@ class Take:
         """The rig's DSLRs, and any whose movies were attached later."""
         return list(dict.fromkeys([*record.dslrs, *read_attached(self.path).cameras]))
 
+    def camera_path(self, camera: str) -> Path:
+        """Only a camera that was carried about has one: rows of a time and the 16 values of world_from_camera."""
+        return self.path / "camera_paths" / f"{camera}.npy"
+
     def ledger(self) -> Ledger | None:
         """Only a take with Canons has one."""
         return read_stored(path, Ledger) if (path := ledger_path(self.path)).exists() else None

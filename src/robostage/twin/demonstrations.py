@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from robostage.dataset.processing import process
@@ -16,14 +17,15 @@ from robostage.takes.catalogue import Summary, number_of
 from robostage.takes.store import Store
 from robostage.takes.take import Take
 from robostage.twin import simulation
+from robostage.twin.hand_takes import simulate_hand
 from robostage.twin.tasks.task import Side
 from robostage.twin.viewpoints import TRAINING_SETS, TrainingSet
 
 
-def _make(order: simulation.Order) -> Summary:
+def _make(bare_hand: bool, order: simulation.Order) -> Summary:
     if problem := disk.shortage(load_lab(order.rig).rig, order.path):
         raise RefusedError(problem)
-    simulation.simulate(order)
+    (simulate_hand if bare_hand else simulation.simulate)(order)
     process(take := Take(order.path))
     return take.summary()
 
@@ -38,6 +40,7 @@ class Demonstrations:
     dslrs: int = 0
     viewpoints: TrainingSet = "one"
     side: Side | None = None
+    bare_hand: bool = False
 
     def _order(self, rig: str, path: Path) -> simulation.Order:
         seed, places = self.seed + (number_of(path.name) or 1) - 1, TRAINING_SETS[self.viewpoints]
@@ -59,7 +62,7 @@ class Demonstrations:
             paths, started_s = [store.new_take(time.time_ns()).path for _ in range(self.count)], time.monotonic()
             try:
                 orders = [self._order(str(lab.path), path) for path in paths]
-                for order, result in pool.each(_make, orders, workers, cluster):
+                for order, result in pool.each(partial(_make, self.bare_hand), orders, workers, cluster):
                     if isinstance(result, RefusedError):
                         raise RefusedError(f"{order.path.name}: {result}")
                     summaries.append(result)

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 from robostage.errors import RefusedError
 from robostage.jobs import workers as pool
@@ -37,9 +38,11 @@ def rig_for(card: Card, path: Path, rig: str | None, views: Sequence[str] = ()) 
     return str(lab.path)
 
 
-def task_for(card: Card) -> TaskName:
-    if len(names := [name for name, task in TASKS.items() if name and task.text in card.tasks]) != 1:
-        raise RefusedError(f"name the task with --task: one of {', '.join(filter(None, TASKS))}")
+def task_for(texts: Sequence[str]) -> TaskName:
+    """The one that a policy learned, by its takes' texts."""
+    names: list[TaskName] = [name for name in get_args(TaskName) if TASKS[name].text in texts]
+    if len(names) != 1:
+        raise RefusedError(f"name the task with --task: one of {', '.join(get_args(TaskName))}")
     return names[0]
 
 

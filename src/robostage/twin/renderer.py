@@ -54,6 +54,7 @@ class Renderer:
         self._optics: dict[tuple[str, bool], Optics] = {}
         sizes_px = [c.size_px if c.live else self._optics_of(c, False).canvas.size_px for c in cameras]
         self._model.vis.global_.offwidth, self._model.vis.global_.offheight = np.max(sizes_px, axis=0)
+        self._refine()
         _thread.gl = getattr(_thread, "gl", None) or _open_gl_context()
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
@@ -61,6 +62,12 @@ class Renderer:
         self._options, self._view = mujoco.MjvOption(), mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._floodlight = self._model.light(FLOODLIGHT).id
+
+    def _refine(self) -> None:
+        """A subclass may change the model before its shapes are made."""
+
+    def _dress(self) -> None:
+        """And each picture's scene before it is drawn."""
 
     def _optics_of(self, camera: Camera, live_view: bool) -> Optics:
         if (camera.name, live_view) not in self._optics:
@@ -85,6 +92,7 @@ class Renderer:
         self._model.cam_fovy[self._view.fixedcamid] = math.degrees(2 * math.atan(height / 2 / lens.focal_px))
         every_kind = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(self._model, self._data, self._options, None, self._view, every_kind, self._scene)
+        self._dress()
         rgb, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mjr_render(viewport, self._scene, self._context)

@@ -49,7 +49,7 @@ def true_link_from_camera(camera: Camera) -> Floats:
 def build_model(lab: Lab) -> mujoco.MjModel:
     spec = build_spec(lab)
     TASKS[lab.rig.task].add_objects(spec)
-    if lab.rig.task:
+    if lab.rig.is_varied:
         variety.add_distractors(spec)
     return spec.compile()
 

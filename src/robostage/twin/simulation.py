@@ -80,15 +80,7 @@ def simulate(order: Order) -> None:
         world = World(lab, order.seed, order.side)
         score = _demonstrate(lab, world, order, start_ns, messages, history)
         end_s = history.times_s[-1]
-        for camera in lab.rig.live_cameras:
-            sensor = Sensor(renderer, camera, exposure_s=camera.exposure_s or EXPOSURE_S, seed=order.seed)
-            names, late_s, period_s = topics.CameraTopics(camera.name), latency_s(camera), 1 / camera.rate_hz
-            for time_s in np.arange(random.uniform(0, period_s), end_s - late_s, period_s).tolist():
-                header = msg.header(start_ns + round(1e9 * (time_s + late_s)), camera.frame)
-                messages.add(time_s + late_s, names.jpeg, images.jpeg_image(header, sensor.expose(history, time_s)))
-                messages.add(time_s + late_s, names.depth, images.depth_image(header, renderer.last_depth(camera)))
-                for topic in names.colour_info, names.depth_info:
-                    messages.add(time_s + late_s, topic, images.camera_info(header, true_lens(camera)))
+        film_live(lab, renderer, history, messages, start_ns, order.seed, random)
         for camera in filmed:
             (folder := take.path / "video" / camera.name).mkdir(parents=True)
             dslr.write_movie(
@@ -97,7 +89,7 @@ def simulate(order: Order) -> None:
         texts = {
             "task": world.task.text,
             "operator": "scripted hand",
-            "label": "success" if score.stage == "place" else "failure",
+            "label": score.label,
         }
         save_staged(
             take, lab, messages, end_s, start_ns, dslrs=[each.name for each in filmed], seed=order.seed, **texts
@@ -105,6 +97,26 @@ def simulate(order: Order) -> None:
         take.path.replace(order.path)
     finally:
         shutil.rmtree(take.path, ignore_errors=True)
+
+
+def film_live(
+    lab: Lab,
+    renderer: Renderer,
+    history: History,
+    messages: Messages,
+    start_ns: int,
+    seed: int,
+    random: np.random.Generator,
+) -> None:
+    for camera in lab.rig.live_cameras:
+        sensor = Sensor(renderer, camera, exposure_s=camera.exposure_s or EXPOSURE_S, seed=seed)
+        names, late_s, period_s = topics.CameraTopics(camera.name), latency_s(camera), 1 / camera.rate_hz
+        for time_s in np.arange(random.uniform(0, period_s), history.times_s[-1] - late_s, period_s).tolist():
+            header = msg.header(start_ns + round(1e9 * (time_s + late_s)), camera.frame)
+            messages.add(time_s + late_s, names.jpeg, images.jpeg_image(header, sensor.expose(history, time_s)))
+            messages.add(time_s + late_s, names.depth, images.depth_image(header, renderer.last_depth(camera)))
+            for topic in names.colour_info, names.depth_info:
+                messages.add(time_s + late_s, topic, images.camera_info(header, true_lens(camera)))
 
 
 def _demonstrate(lab: Lab, world: World, order: Order, start_ns: int, messages: Messages, history: History) -> Score:

@@ -1,6 +1,7 @@
 """A take of the twin with no graph: the arm jumps from pose to pose, and each camera films it at a low rate."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from robostage.media.video import write_h264
 from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.bag_writer import BagWriter
+from robostage.rig.calibration import Calibration
 from robostage.rig.cameras import Camera
 from robostage.rig.loader import Lab
 from robostage.takes import calibrations
@@ -36,26 +38,41 @@ def moved(camera: Camera, old_from_new: Floats, **changes: object) -> Camera:
     return camera.model_copy(update={key: tuple(value.tolist()) for key, value in place.items()} | changes)
 
 
-class Messages(list[tuple[float, topics.Topic[Any], bytes]]):
+type Message = tuple[float, topics.Topic[Any], bytes]
+
+
+class Messages(list[Message]):
     def add(self, time_s: float, topic: topics.Topic[Any], message: object) -> None:
         self.append((time_s, topic, msg.serialise(message)))
 
 
 def save_staged(take: Take, lab: Lab, messages: Messages, duration_s: float, start_ns: int = 0, **more: Any) -> None:
     """Its bag, its calibration and take.json."""
-    rig, calibration, bag, flushed_s = lab.rig, lab.calibration(), BagWriter(take.bag), 0.0
-    messages.add(0.0, topics.ROBOT_DESCRIPTION, msg.String(lab.robot.xml))
-    for topic in dict.fromkeys(topic for _, topic, _ in messages):
-        bag.add_topic(topic.name, topic.type_name, [])
-    for time_s, topic, data in sorted(messages, key=lambda each: each[0]):
+    write_bag(take, lab, sorted(messages, key=lambda each: each[0]), start_ns)
+    if lab.measured:
+        calibrations.add(take.path, lab.calibration(), as_recorded=True)
+    record_staged(take, lab, lab.calibration(), duration_s, start_ns, **more)
+
+
+def write_bag(take: Take, lab: Lab, in_order: Iterable[Message], start_ns: int) -> None:
+    bag, flushed_s, known = BagWriter(take.bag), 0.0, set[str]()
+    description: Message = 0.0, topics.ROBOT_DESCRIPTION, msg.serialise(msg.String(lab.robot.xml))
+    for time_s, topic, data in itertools.chain([description], in_order):
+        if topic.name not in known:
+            known.add(topic.name)
+            bag.add_topic(topic.name, topic.type_name, [])
         bag.write(topic.name, start_ns + round(1e9 * time_s), data)
         if time_s - flushed_s > 0.1:
             flushed_s = time_s
             bag.flush()
     bag.flush()
     bag.finish()
-    if lab.measured:
-        calibrations.add(take.path, calibration, as_recorded=True)
+
+
+def record_staged(
+    take: Take, lab: Lab, calibration: Calibration, duration_s: float, start_ns: int, **more: Any
+) -> None:
+    rig = lab.rig
     more = {"live_cameras": [c.name for c in rig.live_cameras], "dslrs": [c.name for c in rig.dslrs]} | more
     more |= {
         "rig": rig.model_dump(mode="json"),

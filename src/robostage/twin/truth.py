@@ -36,6 +36,9 @@ class Truth:
         self._data.joint(body).qpos = [*world_from_body[:3, 3], *poses.wxyz_from_pose(world_from_body)]
         self._data.joint(body).qvel = 0
 
+    def slide(self, joint: str, position_m: float) -> None:
+        self._data.joint(joint).qpos, self._data.joint(joint).qvel = position_m, 0
+
     def place_vertices(self, vertices_m: Floats) -> None:
         model = self._data.model
         for body, vertex_m in zip(model.flex_vertbodyid, vertices_m, strict=True):

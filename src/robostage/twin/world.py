@@ -21,7 +21,7 @@ class World:
     def __init__(self, lab: Lab, seed: int = 0, side: Side | None = None) -> None:
         self.model = build_model(lab)
         self.data = mujoco.MjData(self.model)
-        self.task, self._is_varied, self._variety = TASKS[lab.rig.task], lab.rig.task is not None, np.zeros(0)
+        self.task, self._is_varied, self._variety = TASKS[lab.rig.task], lab.rig.is_varied, np.zeros(0)
         self.truth = Truth(
             self.data, [joint.name for joint in lab.robot.joints if joint.driver == GRIPPER != joint.name]
         )

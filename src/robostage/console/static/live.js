@@ -33,7 +33,7 @@ const actions = {
   discard: () => relabel({ discarded: true }),
   restore: () => (discardedId ? send({ do: "relabel", take: discardedId, discarded: false }) : relabel({ discarded: false })),
 };
-for (const verb of ["reset", "halt", "resume", "clear"]) actions[verb] = () => send({ do: verb });
+for (const verb of ["reset", "halt", "resume", "clear", "go", "grip", "raise", "lower", "turn", "place", "follow"]) actions[verb] = () => send({ do: verb });
 for (const [id, action] of Object.entries(actions)) $(`#${id}`).onclick = action;
 
 for (const name of ["task", "operator"]) {
@@ -79,7 +79,8 @@ on("safety", (safety) => {
 
 on("can", (can) => {
   $("#keys").hidden = !can.drive;
-  $("#no-keys").hidden = can.drive || !can.record;
+  $("#no-keys").hidden = can.drive || can.point || !can.record;
+  $("#hands-panel").hidden = !can.point;
   $("#takes-panel").hidden = $("#gauges").hidden = !can.record;
   $("#reset").hidden = !can.reset;
   $("#clear").hidden = !can.clear;

@@ -43,6 +43,7 @@ on("refused", (verb) => {
   if (verb === "look") setTimeout(() => { isLooking = false; look(); }, REFRESH_MS);
 });
 wall.whenChosen(look);
+wall.whenPointed((camera, at) => isLive() && state.can?.point && send({ do: "point", camera, at }));
 review.whenSeeking(look);
 $("#cloud").onchange = $("#splats").onchange = look;
 document.addEventListener("visibilitychange", look);

@@ -4,12 +4,17 @@ import { $, element, show } from "./dom.js";
 
 const LEAST_TILE_PX = 72, ASPECT = 1.6, OLD_MS = 30000;
 const tiles = new Map();
-let onChoice;
+let onChoice, onPoint;
 
 export let chosen = null;
 
 export function whenChosen(handler) {
   onChoice = handler;
+}
+
+// The handler says whether it had a use for the point.
+export function whenPointed(handler) {
+  onPoint = handler;
 }
 
 export function choose(name) {
@@ -44,8 +49,19 @@ export function setCameras(cameras, afresh = false, remark = "") {
 function makeTile(name) {
   const canvas = element("canvas", ""), note = element("span", "note");
   const box = element("div", "tile", canvas, element("span", "name", name), note);
-  box.onclick = () => choose(name);
+  box.classList.toggle("pointable", name.endsWith("_arm"));
+  box.onclick = (event) => {
+    const at = name === chosen && name.endsWith("_arm") && event.target === canvas && sharesOf(canvas, event);
+    if (!(at && onPoint(name, at))) choose(name);
+  };
   return { box, canvas, note };
+}
+
+// The picture is letterboxed in its canvas.
+function sharesOf({ width, height, clientWidth, clientHeight }, { offsetX, offsetY }) {
+  const scale = Math.min(clientWidth / width, clientHeight / height);
+  const at = [0.5 + (offsetX - clientWidth / 2) / scale / width, 0.5 + (offsetY - clientHeight / 2) / scale / height];
+  return at.every((share) => share >= 0 && share <= 1) && at;
 }
 
 function annotate() {

@@ -16,14 +16,27 @@ _BASKET = Basket(0.08, 0.06, (0.15, 0.4, 0.85, 1))
 _HOVER_M, _CARRY_M = 0.1, 0.15
 
 
+def add_block(spec: mujoco.MjSpec) -> None:
+    block = spec.worldbody.add_body(name=BLOCK)
+    block.add_freejoint(name=BLOCK)
+    block.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[BLOCK_HALF_M] * 3, mass=0.05, rgba=(0.9, 0.1, 0.08, 1))
+
+
+def lift_block(hand: ScriptedHand) -> Script:
+    block = hand.truth.world_from(BLOCK)
+    (x, y, z), yaw = block[:3, 3], yaw_of(block[:3, 0 if abs(block[2, 0]) < 0.7 else 1], math.pi / 2)
+    yield from hand.move_roughly(hand.pointing_down((x, y, z + _HOVER_M), yaw))
+    yield from hand.move(hand.pointing_down((x, y, z - 0.005), yaw), within_m=0.004)
+    yield from hand.squeeze(0.75)
+    yield from hand.move_roughly(hand.pointing_down((x, y, _CARRY_M), yaw))
+
+
 class PickPlace(Task):
     text = "Pick up the red block and drop it in the basket"
     release_m, falls_s = _BASKET.height_m + 0.05, 0.0
 
     def add_objects(self, spec: mujoco.MjSpec) -> None:
-        block = spec.worldbody.add_body(name=BLOCK)
-        block.add_freejoint(name=BLOCK)
-        block.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[BLOCK_HALF_M] * 3, mass=0.05, rgba=(0.9, 0.1, 0.08, 1))
+        add_block(spec)
         _BASKET.add_to(spec)
 
     def scatter(self, truth: Truth, random: np.random.Generator) -> Floats:
@@ -48,12 +61,7 @@ class PickPlace(Task):
 
     def script(self, hand: ScriptedHand) -> Script:
         for _ in range(ATTEMPTS):
-            block = hand.truth.world_from(BLOCK)
-            (x, y, z), yaw = block[:3, 3], yaw_of(block[:3, 0 if abs(block[2, 0]) < 0.7 else 1], math.pi / 2)
-            yield from hand.move_roughly(hand.pointing_down((x, y, z + _HOVER_M), yaw))
-            yield from hand.move(hand.pointing_down((x, y, z - 0.005), yaw), within_m=0.004)
-            yield from hand.squeeze(0.75)
-            yield from hand.move_roughly(hand.pointing_down((x, y, _CARRY_M), yaw))
+            yield from lift_block(hand)
             if self.is_lifted(hand.truth):
                 x, y, _ = hand.truth.world_from(BASKET)[:3, 3]
                 yield from hand.move(hand.pointing_down((x, y, self.release_m)), within_m=0.01)
