@@ -23,14 +23,22 @@ DEPTH_PX = 256, 192
 class Filmed:
     def __init__(self, task="pick_up", seed=0, rate_hz=15):
         lab, person = load_lab("sim_hands", task=task), Person.of(seed)
-        history, renderer, self.camera = person.demonstrate(lab, seed)[0], PersonRenderer(lab, person), lab.rig.cameras[1]
+        history, renderer, self.camera = (
+            person.demonstrate(lab, seed)[0],
+            PersonRenderer(lab, person),
+            lab.rig.cameras[1],
+        )
         self.rate_hz, self.times_s = rate_hz, np.arange(0, history.times_s[-1], 1 / rate_hz)
         self.rgb, self.depth_mm, self.poses, self.landmarks_m = [], [], [], []
         for time_s in self.times_s:
-            pose = poses.look_at((0.92, -0.25 + 0.05 * time_s, 0.45 + 0.02 * np.sin(time_s)), (0.36, 0, 0.14), (0, 0, 1))
+            pose = poses.look_at(
+                (0.92, -0.25 + 0.05 * time_s, 0.45 + 0.02 * np.sin(time_s)), (0.36, 0, 0.14), (0, 0, 1)
+            )
             renderer.remount(self.camera, pose)
             self.rgb.append(renderer.colour(self.camera, history.state_at(time_s), False))
-            self.depth_mm.append(cv2.resize(renderer.last_depth(self.camera), DEPTH_PX, interpolation=cv2.INTER_NEAREST_EXACT))
+            self.depth_mm.append(
+                cv2.resize(renderer.last_depth(self.camera), DEPTH_PX, interpolation=cv2.INTER_NEAREST_EXACT)
+            )
             self.poses.append(pose)
             self.landmarks_m.append(renderer.landmarks_m(history.state_at(time_s))[:21])
 

@@ -23,7 +23,9 @@ from robostage.twin.world import World
 def rig(tmp_path):
     """One slow camera."""
     described = yaml.safe_load((share_dir() / "params/rigs/sim_hands.yaml").read_text())
-    (path := tmp_path / "hands.yaml").write_text(yaml.safe_dump(described | {"cameras": [described["cameras"][1] | {"rate_hz": 8}]}))
+    (path := tmp_path / "hands.yaml").write_text(
+        yaml.safe_dump(described | {"cameras": [described["cameras"][1] | {"rate_hz": 8}]})
+    )
     return path
 
 
@@ -61,12 +63,24 @@ def constant_agent(path, at_m):
     grid = voxels.Grid((0.4, 0.0), 0.01)
     x, y, *steps = voxels.answer_of(voxels.Mark(poses.pose(at_m, np.diag([1.0, -1, -1])), 0.0), True, grid)
     cells = np.arange(voxels.SIDE)
-    choices = np.concatenate([-((np.arange(each.steps) - step) ** 2) for each, step in zip(voxels.CHOICES, steps, strict=True)])
+    choices = np.concatenate(
+        [-((np.arange(each.steps) - step) ** 2) for each, step in zip(voxels.CHOICES, steps, strict=True)]
+    )
     values = -((cells - x) ** 2)[:, None] - (cells - y) ** 2, choices
-    nodes = [onnx.helper.make_node("Constant", [], [n], value=onnx.numpy_helper.from_array(v[None])) for n, v in zip(OUTPUTS, values, strict=True)]
-    ends = [[onnx.helper.make_tensor_value_info(n, kind, None) for n in names] for names, kind in ((INPUTS, 1), (OUTPUTS, 11))]
-    model = onnx.helper.make_model(onnx.helper.make_graph(nodes, "agent", *ends), ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 18)])
-    onnx.helper.set_model_props(model, {CARD_KEY: AgentCard(grid=grid, tasks=["Go there"], most_keys=1).model_dump_json()})
+    nodes = [
+        onnx.helper.make_node("Constant", [], [n], value=onnx.numpy_helper.from_array(v[None]))
+        for n, v in zip(OUTPUTS, values, strict=True)
+    ]
+    ends = [
+        [onnx.helper.make_tensor_value_info(n, kind, None) for n in names]
+        for names, kind in ((INPUTS, 1), (OUTPUTS, 11))
+    ]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(nodes, "agent", *ends), ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 18)]
+    )
+    onnx.helper.set_model_props(
+        model, {CARD_KEY: AgentCard(grid=grid, tasks=["Go there"], most_keys=1).model_dump_json()}
+    )
     onnx.save(model, path)
     return path
 

@@ -35,7 +35,9 @@ NOTHING = np.zeros((0, 3))
 
 def shot_of(renderer, camera, state, pose=None):
     renderer.remount(camera, pose := camera.link_from_camera if pose is None else pose)
-    return Shot(camera.name, true_lens(camera), pose, renderer.colour(camera, state, False), renderer.last_depth(camera))
+    return Shot(
+        camera.name, true_lens(camera), pose, renderer.colour(camera, state, False), renderer.last_depth(camera)
+    )
 
 
 class Scene:
@@ -50,7 +52,12 @@ class Scene:
         return self.renderer.landmarks_m(self.history.state_at(time_s))[:21]
 
     def without_hand(self, time_s, pose=None):
-        return shot_of(Renderer(self.person.lab_in(self.lab), self.lab.rig.cameras), self.lab.rig.cameras[0], self.history.state_at(time_s), pose)
+        return shot_of(
+            Renderer(self.person.lab_in(self.lab), self.lab.rig.cameras),
+            self.lab.rig.cameras[0],
+            self.history.state_at(time_s),
+            pose,
+        )
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +89,10 @@ def test_depth_with_holes_or_two_cameras_without_give_either_hands_pose_and_pinc
     shots, truth_m = scene.shots(1.2), scene.hand(1.2)
     holes = np.kron(np.random.default_rng(0).random((60, 80)) < 0.3, np.ones((6, 6), bool))
     tool = scene.renderer._truth.world_from_tool
-    for some, within_m in ([shots[0]._replace(depth_mm=shots[0].depth_mm * ~holes)], 0.012), ([s._replace(depth_mm=None) for s in shots], 0.002):
+    for some, within_m in (
+        ([shots[0]._replace(depth_mm=shots[0].depth_mm * ~holes)], 0.012),
+        ([s._replace(depth_mm=None) for s in shots], 0.002),
+    ):
         found, width_m = grip_of(lifting.lift([(shot, [seen_in(shot, truth_m)]) for shot in some]))
         assert np.linalg.norm((found - tool)[:3, 3]) < within_m
         assert min(abs(np.diag(found[:3, :3].T @ tool[:3, :3]))) > np.cos(np.radians(15))
@@ -97,7 +107,9 @@ def test_a_hand_that_cannot_be_placed_has_a_cause(scene):
     for depth_mm in None, 0 * left.depth_mm, np.full_like(left.depth_mm, 1600):
         assert lifting.lift([(left._replace(depth_mm=depth_mm), [seen])]) == lifting.NO_DEPTH
     flat = [shot._replace(depth_mm=None) for shot in (left, right)]
-    assert lifting.AT_ODDS in lifting.lift([(flat[0], [seen]), (flat[1], [seen_in(right, hand_m + np.array([0, 0, 0.15]))])])
+    assert lifting.AT_ODDS in lifting.lift(
+        [(flat[0], [seen]), (flat[1], [seen_in(right, hand_m + np.array([0, 0, 0.15]))])]
+    )
     other = seen_in(left, hand_m + 0.2)._replace(is_right=False)
     assert abs(Tracker(lambda *_: [other, seen], "right")(0.0, [left]) - hand_m).mean() < 0.01
 
@@ -108,7 +120,11 @@ def test_a_short_loss_is_bridged_and_a_long_one_is_refused_with_its_frames(scene
     path = path_of(times_s, [lifting.NO_HAND if n < 5 or 30 <= n < 36 else each for n, each in enumerate(found)])
     assert (path.first, [each[:2] for each in path.bridged]) == (5, [(30, 35)])
     assert np.abs(path.landmarks_m - found[5:]).max() < 0.015
-    for frames, cause in (range(30, 50), lifting.NO_HAND), (range(100, 120), lifting.NO_DEPTH), (range(120), lifting.NO_HAND):
+    for frames, cause in (
+        (range(30, 50), lifting.NO_HAND),
+        (range(100, 120), lifting.NO_DEPTH),
+        (range(120), lifting.NO_HAND),
+    ):
         with pytest.raises(RefusedError, match=f"frames {frames[0]} to {frames[-1]} .*{cause}"):
             path_of(times_s, [cause if n in frames else each for n, each in enumerate(found)])
 
@@ -121,12 +137,17 @@ def test_a_grip_holds_while_hidden_fingertips_seem_to_part():
 
 def test_key_poses_are_the_pauses_and_the_changes_of_grip():
     times_s, knots_s = np.arange(150) / 30, [0, 0.4, 1.2, 1.6, 2.2, 3.2, 4.4, 5]
-    z_m, x_m = np.interp(times_s, knots_s, [0.3, 0.3, 0.1, 0.1, 0.02, 0.02, 0.3, 0.3]), np.interp(times_s, [3.2, 4.4], [0.4, 0.2])
+    z_m, x_m = (
+        np.interp(times_s, knots_s, [0.3, 0.3, 0.1, 0.1, 0.02, 0.02, 0.3, 0.3]),
+        np.interp(times_s, [3.2, 4.4], [0.4, 0.2]),
+    )
     noise_m = np.random.default_rng(0).normal(0, 0.001, (150, 3))
     tools = np.array([poses.pose(each, DOWN) for each in np.column_stack([x_m, 0 * x_m, z_m]) + noise_m])
     keys = keys_of(times_s, tools, np.interp(times_s, [2.5, 2.9], [0.085, 0.02]))
     found = [(each.world_from_tool[2, 3], each.opening_m) for each in keys]
-    assert np.array(found) == pytest.approx(np.array([(0.3, 0.085), (0.1, 0.085), (0.02, 0.02), (0.3, 0.02)]), abs=0.005)
+    assert np.array(found) == pytest.approx(
+        np.array([(0.3, 0.085), (0.1, 0.085), (0.02, 0.02), (0.3, 0.02)]), abs=0.005
+    )
 
 
 def moved_path(scene, shifts_m):
@@ -171,9 +192,12 @@ def test_a_route_is_straight_where_it_can_be_and_else_goes_around(reach):
 
 def test_the_hand_and_arm_are_masked_and_filled_from_a_camera_elsewhere_and_the_block_stays(scene):
     shot, bare = scene.shots(2.9)[0], scene.without_hand(2.9)
-    mask, is_hand = hand_mask(shot, scene.hand(2.9)), shot.depth_mm != bare.depth_mm
+    mask, is_hand = hand_mask(shot, scene.hand(2.9)), shot.depth_mm + 15 < bare.depth_mm
     is_block = (shot.rgb[..., 0] > 3 * shot.rgb[..., 1].astype(int)) & ~is_hand
-    assert (mask[is_hand].mean(), mask.sum() / is_hand.sum()) == (pytest.approx(1, abs=0.01), pytest.approx(1.3, abs=0.3))
+    assert (mask[is_hand].mean(), mask.sum() / is_hand.sum()) == (
+        pytest.approx(1, abs=0.01),
+        pytest.approx(1.3, abs=0.3),
+    )
     assert mask[is_block].mean() < 0.5
     other = scene.without_hand(2.9, poses.pose((0, -0.08, 0.03)) @ shot.world_from_camera)
     empty = filled(shot, mask, [(other, np.zeros_like(mask))])
@@ -197,8 +221,12 @@ def test_the_table_is_found_with_or_without_gravity_and_a_board_gives_the_base(s
         table_from_world = placement.table_from_room([shot], up) @ ROOM_FROM_WORLD
         assert table_from_world[2] == pytest.approx((0, 0, 1, 0), abs=0.003)
     lab = load_lab("sim_hands", board="table")
-    above = poses.look_at(np.add(lab.rig.board.place.centre_m, (0.25, 0.1, 0.5)), lab.rig.board.place.centre_m, (0, 0, 1))
-    shot = shot_of(Renderer(lab, lab.rig.cameras), lab.rig.cameras[0], World(lab).state(), above).placed(ROOM_FROM_WORLD)
+    above = poses.look_at(
+        np.add(lab.rig.board.place.centre_m, (0.25, 0.1, 0.5)), lab.rig.board.place.centre_m, (0, 0, 1)
+    )
+    shot = shot_of(Renderer(lab, lab.rig.cameras), lab.rig.cameras[0], World(lab).state(), above).placed(
+        ROOM_FROM_WORLD
+    )
     assert placement.base_from_room([shot], lab.rig.board) @ ROOM_FROM_WORLD == pytest.approx(np.eye(4), abs=0.01)
     assert placement.base_from_room(scene.shots(0.0), lab.rig.board) is None
 

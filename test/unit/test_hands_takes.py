@@ -37,7 +37,9 @@ def run(*arguments):
 @pytest.fixture(scope="module")
 def take(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hands")
-    assert robostage("hands", "simulate", "pick_up", "--takes", 1, "--out", folder / "hand", timeout=None).returncode == 0
+    assert (
+        robostage("hands", "simulate", "pick_up", "--takes", 1, "--out", folder / "hand", timeout=None).returncode == 0
+    )
     (made,) = run("hands", "convert", folder / "hand", "--out", folder / "arm")["takes"]
     return made
 
@@ -47,10 +49,15 @@ def test_pixels_become_a_take_on_the_real_model_and_the_arm_repeats_it(take, tmp
     assert run("hands", "replay", take["path"])["success_rate"] == 1
     topic = "/color/image_raw/compressed"
     pictures = read_bag(Path(take["path"]) / "bag", f"/cameras/left{topic}", f"/originals/left{topic}")
-    drawn, original = (images.rgb_of(pictures[f"{root}/left{topic}"][0][1]).astype(int) for root in ("/cameras", "/originals"))
+    drawn, original = (
+        images.rgb_of(pictures[f"{root}/left{topic}"][0][1]).astype(int) for root in ("/cameras", "/originals")
+    )
     with Episode(take["source"], nearest=True) as source:
         assert np.abs(source.frame("left", 0).pixels - original).mean() < 2 < np.abs(drawn - original).mean()
-    assert robostage("export", take["path"], "--format", "lerobot", "--out", tmp_path / "set", timeout=None).returncode == 0
+    assert (
+        robostage("export", take["path"], "--format", "lerobot", "--out", tmp_path / "set", timeout=None).returncode
+        == 0
+    )
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +74,9 @@ def test_a_carried_phone_gives_a_take_whose_arm_grasps_where_the_hand_did(filmed
     assert base_from_twin[2] == pytest.approx((0, 0, 1, 0), abs=0.004)
     pinches_m = poses.apply(base_from_twin, np.array(filmed.landmarks_m)[:, [4, 8]].mean(axis=1))
     closed = next(key for key in Demonstration(take.path).keys if key.opening_m < 0.03)
-    assert closed.world_from_tool[:3, 3] == pytest.approx(pinches_m[pinches_m[:, 2].argmin()] - (0, 0, 0.005), abs=0.012)
+    assert closed.world_from_tool[:3, 3] == pytest.approx(
+        pinches_m[pinches_m[:, 2].argmin()] - (0, 0, 0.005), abs=0.012
+    )
     with Episode(take.path) as episode:
         ends = episode.world_from_camera("phone")[[0, -1]]
     assert ends == pytest.approx(base_from_twin @ np.array(filmed.poses)[[0, -1]], abs=0.01)
@@ -81,7 +90,11 @@ def test_a_zipped_or_resaved_scan_reads_alike_and_a_damaged_one_is_refused_by_na
     again = next(open_recording(Path(shutil.make_archive(tmp_path / "z", "zip", tmp_path, "scan"))).shots())[0]
     assert all(np.array_equal(a, b) for a, b in zip(clean[2:], again[2:], strict=True))
     header, first, *rest = text.splitlines()
-    for lines, cause in ([header, "1, 0" + ", nan" * 7, *rest], "frames 0 to 0 have no camera pose"), ([header, *rest, first], "don't rise"), ([first], "no column"):
+    for lines, cause in (
+        ([header, "1, 0" + ", nan" * 7, *rest], "frames 0 to 0 have no camera pose"),
+        ([header, *rest, first], "don't rise"),
+        ([first], "no column"),
+    ):
         (folder / "odometry.csv").write_text("\n".join(lines))
         with pytest.raises(RefusedError, match=cause):
             open_recording(folder)
@@ -89,7 +102,9 @@ def test_a_zipped_or_resaved_scan_reads_alike_and_a_damaged_one_is_refused_by_na
     with zipfile.ZipFile(tmp_path / "whole.r3d") as whole, zipfile.ZipFile(tmp_path / "part.r3d", "w") as part:
         for name in set(whole.namelist()) - {"rgbd/3.depth"}:
             part.writestr(name, whole.read(name))
-    result = robostage("hands", "convert", tmp_path / "cut.r3d", tmp_path / "part.r3d", "--out", tmp_path / "takes", "--json")
+    result = robostage(
+        "hands", "convert", tmp_path / "cut.r3d", tmp_path / "part.r3d", "--out", tmp_path / "takes", "--json"
+    )
     problems = {Path(each["path"]).stem: each["problem"] for each in json.loads(result.stdout)["refused"]}
     assert (result.returncode, "damaged" in problems["cut"], "frame 3" in problems["part"]) == (1, True, True)
     assert not [each for each in (tmp_path / "takes").iterdir() if each.is_dir()]

@@ -64,7 +64,9 @@ def real_video() -> Iterator[Row]:
             rgb, started_s = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8), time.perf_counter()
             counts.append(len(landmarker(rgb)))
             spent_s += time.perf_counter() - started_s
-    how = f"of {len(counts)} frames of a real hand, those with exactly one found, at {len(counts) / spent_s:.0f} a second"
+    how = (
+        f"of {len(counts)} frames of a real hand, those with exactly one found, at {len(counts) / spent_s:.0f} a second"
+    )
     yield Row("hands.real_tracked", counts.count(1) / len(counts), "share", how)
 
 
@@ -81,7 +83,9 @@ def speed() -> Iterator[Row]:
 
 
 def _convert(store: Store, kind: str, source: Path) -> None:
-    convert(source, store, Options("keys" if kind == "keys" else "auto"), None if kind == "model" else NoisyTruth(source))
+    convert(
+        source, store, Options("keys" if kind == "keys" else "auto"), None if kind == "model" else NoisyTruth(source)
+    )
 
 
 def _replayed(task: str, kind: str) -> Sequence[str]:

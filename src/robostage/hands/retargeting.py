@@ -8,7 +8,6 @@ import numpy as np
 from robostage.control.safety import RATE_HZ, SafetyFilter
 from robostage.control.wishes import Wish
 from robostage.errors import RefusedError
-from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.hands.key_poses import keys_of
 from robostage.hands.reach import COLLIDES, Leg, Reach, upright
@@ -69,7 +68,9 @@ class _VirtualArm:
 
 
 def _troubled(path: HandPath, first: int, last: int, cause: str) -> TroubledError:
-    return TroubledError([Trouble(path.first + first, path.first + last, path.times_s[first], path.times_s[last], cause)])
+    return TroubledError(
+        [Trouble(path.first + first, path.first + last, path.times_s[first], path.times_s[last], cause)]
+    )
 
 
 def _in_reach(

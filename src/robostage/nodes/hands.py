@@ -32,6 +32,7 @@ class HandsNode(RigNode):
     name = "hands"
     status_topic = topics.HANDS_STATUS
     carries_images = True
+    schedule = priority.run_next
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +60,7 @@ class HandsNode(RigNode):
         )
         self._pictures = {name: self.publisher(topics.CameraTopics(f"{name}_arm").jpeg) for name in self._poses}
         self._wishes, self._static = self.publisher(topics.WISHES["program"]), self.publisher(topics.TF_STATIC)
-        self._worker = ThreadPoolExecutor(1, initializer=priority.run_thread_last)
+        self._worker = ThreadPoolExecutor(1)
         self._seeing: Future[None] | None = None
         self._seen_s, self._told_place, self._refusal = 0.0, b"", ""
         self._awaiter = Awaiter(self, [])

@@ -127,7 +127,9 @@ class PersonRenderer(Renderer):
             bones = itertools.pairwise(finger_m := points_m[first : first + 4])
             limbs += [(a, b, radius_m, skin) for (a, b), radius_m in zip(bones, radii_m, strict=True)]
             way = _unit(finger_m[3] - finger_m[2])
-            back_m = 0.0035 * _unit(np.cross(way, np.cross(finger_m[2] - (points_m[4] + points_m[8] + 2 * wrist_m) / 4, way)))
+            back_m = 0.0035 * _unit(
+                np.cross(way, np.cross(finger_m[2] - (points_m[4] + points_m[8] + 2 * wrist_m) / 4, way))
+            )
             limbs += [(finger_m[3] + back_m - 0.004 * way, finger_m[3] + back_m + 0.001 * way, 0.006, _NAIL)]
         along_m = elbow_m - wrist_m
         limbs += [(wrist_m, wrist_m + 0.4 * along_m, 0.024, skin)]
