@@ -62,7 +62,7 @@ class HandsNode(RigNode):
         self._wishes, self._static = self.publisher(topics.WISHES["program"]), self.publisher(topics.TF_STATIC)
         self._worker = ThreadPoolExecutor(1)
         self._seeing: Future[None] | None = None
-        self._seen_s, self._told_place, self._refusal = 0.0, b"", ""
+        self._seen_s, self._told_place, self._refusal, self._is_wishing = 0.0, b"", "", False
         self._awaiter = Awaiter(self, [])
         for verb in arm.go, arm.grip, arm.raise_, arm.lower, arm.turn, arm.follow, arm.place:
             self._awaiter.serve(f"/hands/{verb.__name__.rstrip('_')}", partial(self._ask, verb))
@@ -88,8 +88,9 @@ class HandsNode(RigNode):
             return
         if (wish := self._arm.wish(commanded)) is not None and not self.ending:
             self._wishes.send(motion.joint_point(time.time_ns(), names, wish))
-        elif self._seeing and self._seeing.done():
+        elif self._is_wishing:
             self._wishes.send(motion.release(time.time_ns()))
+        self._is_wishing = wish is not None
         if (self._seeing is None or self._seeing.done()) and self._feeds.oldest_s > self._seen_s and not self.ending:
             if self._seeing:
                 self._seeing.result()  # a crash in the worker is the node's

@@ -4,6 +4,7 @@ import { $, element, show } from "./dom.js";
 
 const LEAST_TILE_PX = 72, ASPECT = 1.6, OLD_MS = 30000;
 const tiles = new Map();
+const isPointable = (name) => name.endsWith("_arm");
 let onChoice, onPoint;
 
 export let chosen = null;
@@ -37,7 +38,8 @@ export function setCameras(cameras, afresh = false, remark = "") {
     // Among many DSLRs, the few cameras that stream are what an operator drives by.
     const streams = cameras.filter(({ is_dslr }) => is_dslr === false), areLarge = tiles.size > 24 && streams.length <= 4;
     for (const { name } of streams) tiles.get(name).box.classList.toggle("large", areLarge);
-    $("main").style.setProperty("--wall", tiles.size > 24 ? "58%" : tiles.size > 6 ? "42%" : "27%");
+    const needsRoom = tiles.size > 24 || cameras.some(({ name }) => isPointable(name));
+    $("main").style.setProperty("--wall", needsRoom ? "58%" : tiles.size > 6 ? "42%" : "27%");
     const kept = tiles.has(chosen) ? chosen : null;
     chosen = null;
     choose(kept);
@@ -49,9 +51,9 @@ export function setCameras(cameras, afresh = false, remark = "") {
 function makeTile(name) {
   const canvas = element("canvas", ""), note = element("span", "note");
   const box = element("div", "tile", canvas, element("span", "name", name), note);
-  box.classList.toggle("pointable", name.endsWith("_arm"));
+  box.classList.toggle("pointable", isPointable(name));
   box.onclick = (event) => {
-    const at = name === chosen && name.endsWith("_arm") && event.target === canvas && sharesOf(canvas, event);
+    const at = name === chosen && isPointable(name) && event.target === canvas && sharesOf(canvas, event);
     if (!(at && onPoint(name, at))) choose(name);
   };
   return { box, canvas, note };
