@@ -19,6 +19,7 @@ MODULES_BY_EXTRA = {
     "backbones": ["transformers"],
     "splats": ["skimage", "torch"],
     "hands": ["ai_edge_litert", "lzfse"],
+    "grasps": ["coacd", "manifold3d", "skimage"],
     "gsplat": ["gsplat"],
     "gpu": ["onnxruntime"],
 }

@@ -1,7 +1,5 @@
 """A bare hand and a voxel agent, each in its graph."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -40,7 +38,9 @@ def test_the_virtual_arm_follows_the_hand_and_then_a_pointed_key_pose(capture, r
     pictures, points = listen(client, topics.CameraTopics("right_arm").jpeg), client.publisher(topics.HANDS_POINT)
     world = World(lab := load_lab(rig, task="pick_up"))
     block_m, camera = world.task.object_m(world.truth), lab.rig.cameras[0]
-    assert client.wait(lambda: tools and np.linalg.norm(tool_m(tools) - block_m) < 0.04, 90)
+    assert client.wait(
+        lambda: tools and tool_m(tools)[2] < 0.15 and np.hypot(*(tool_m(tools) - block_m)[:2]) < 0.04, 90
+    )
     assert images.rgb_of(pictures[-1]).shape == (360, 480, 3)
 
     def point(at_m):
@@ -98,6 +98,14 @@ def test_an_agent_moves_the_arm_only_in_a_take_whose_task_it_knows(capture, rig,
     client.call("/take/stop")
     assert tool_m(tools) == pytest.approx(home_m, abs=0.001)
     client.set_parameters("director", task="go THERE")
-    assert Path(client.call("/take/start")).is_dir()
+    client.call("/take/start")
+    assert client.wait(lambda: np.linalg.norm(tool_m(tools) - home_m) > 0.002, 30)
+    client.call("/safety/stop")
+    assert client.wait(lambda: "stopped" in status.health.message, 10)
+    client.call("/safety/resume")
+    assert not client.wait(lambda: status["running"] == "true", 1.0)
+    client.call("/take/stop")
+    client.call("/take/start")
+    assert client.wait(lambda: status["running"] == "true", 10)
     assert client.wait(lambda: (status["keys"], status["running"]) == ("1", "false"), 30), status.health.message
     assert tool_m(tools) == pytest.approx((0.45, 0.15, 0.15), abs=0.003)

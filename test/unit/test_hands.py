@@ -9,6 +9,7 @@ from phone_files import ROOM_FROM_WORLD, seen_in
 from scipy.spatial.transform import Rotation
 from support import shared
 
+from robostage.control.reach import COLLIDES, OUT_OF_REACH, Reach
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.hands import lifting, placement
@@ -18,7 +19,6 @@ from robostage.hands.key_poses import keys_of
 from robostage.hands.landmarks import Landmarker
 from robostage.hands.live import LiveArm
 from robostage.hands.masks import hand_mask
-from robostage.hands.reach import COLLIDES, OUT_OF_REACH, Reach
 from robostage.hands.recording import Shot
 from robostage.hands.retargeting import retarget
 from robostage.hands.skeleton import Grip, grip_of
@@ -117,22 +117,38 @@ def test_a_hand_that_cannot_be_placed_has_a_cause(scene):
 def test_a_short_loss_is_bridged_and_a_long_one_is_refused_with_its_frames(scene):
     times_s = np.arange(120) / 30
     found = [scene.hand(time_s) for time_s in times_s]
-    path = path_of(times_s, [lifting.NO_HAND if n < 5 or 30 <= n < 36 else each for n, each in enumerate(found)])
-    assert (path.first, [each[:2] for each in path.bridged]) == (5, [(30, 35)])
-    assert np.abs(path.landmarks_m - found[5:]).max() < 0.015
+    path = path_of(times_s, [lifting.NO_HAND if n < 15 or 30 <= n < 36 else each for n, each in enumerate(found)], {15})
+    assert (path.first, [each[:2] for each in path.bridged]) == (15, [(30, 35)])
+    assert np.abs(path.landmarks_m - found[15:]).max() < 0.015
     for frames, cause in (
         (range(30, 50), lifting.NO_HAND),
         (range(100, 120), lifting.NO_DEPTH),
+        (range(60, 120), lifting.NO_HAND),
         (range(120), lifting.NO_HAND),
     ):
         with pytest.raises(RefusedError, match=f"frames {frames[0]} to {frames[-1]} .*{cause}"):
             path_of(times_s, [cause if n in frames else each for n, each in enumerate(found)])
 
 
-def test_a_grip_holds_while_hidden_fingertips_seem_to_part():
+@pytest.mark.parametrize(
+    ("widths_mm", "openings_mm"),
+    [
+        ((100, 90, 60, 56, 74, 60, 95), (85, 85, 15, 11, 11, 11, 85)),  # hidden fingertips seem to part
+        ((50, 30), (85, 0)),
+        ((140, 110, 130), (85, 85, 85)),
+    ],
+)
+def test_only_a_clear_change_of_the_pinch_changes_the_grip(widths_mm, openings_mm):
     grip = Grip(0.085)
-    openings_m = [grip.opening_m(each) for each in (0.1, 0.09, 0.06, 0.056, 0.074, 0.06, 0.095)]
-    assert openings_m == pytest.approx([0.085, 0.085, 0.015, 0.011, 0.011, 0.011, 0.085])
+    openings_m = [grip.opening_m(frame / 30, each / 1000) for frame, each in enumerate(np.repeat(widths_mm, 10))]
+    assert np.multiply(openings_m[9::10], 1000) == pytest.approx(openings_mm)
+
+
+def test_a_motion_with_no_pause_has_its_corners_for_key_poses():
+    corners_m, times_s = np.array([(0.3, 0, 0.25), (0.3, 0, 0.05), (0.5, 0, 0.05), (0.5, 0, 0.25)]), np.arange(61) / 30
+    path_m = np.transpose([np.interp(times_s, np.linspace(0, 2, 4), each) for each in corners_m.T])
+    keys = keys_of(times_s, np.array([poses.pose(each, DOWN) for each in path_m]), np.zeros(61))
+    assert np.array([each.world_from_tool[:3, 3] for each in keys]) == pytest.approx(corners_m, abs=0.011)
 
 
 def test_key_poses_are_the_pauses_and_the_changes_of_grip():
@@ -173,6 +189,9 @@ def test_frames_out_of_reach_or_in_the_scene_are_refused_but_a_far_start_is_only
         retarget(reach, moved_path(scene, far), lambda _: NOTHING, False, False)
     motion, left_out = retarget(reach, moved_path(scene, [*far[33:], *far[:10]]), lambda _: NOTHING, False, False)
     assert (left_out[0].first, motion.frames[0]) == (0, left_out[0].last + 1)
+    pushed = moved_path(scene, [*far[:10], *far[:27]])
+    with pytest.raises(RefusedError, match=r"to 36"):  # there it touches something
+        retarget(reach, pushed, lambda _: pushed.landmarks_m[-1], False, False)
     with pytest.raises(RefusedError, match=COLLIDES):
         retarget(reach, moved_path(scene, far[:, [1, 0, 2]] / 3), lambda _: wall_m(0.17, 0.45), False, False)
 
@@ -187,6 +206,7 @@ def test_a_route_is_straight_where_it_can_be_and_else_goes_around(reach):
     assert np.abs(tool_path_m(NOTHING)[:, [0, 2]] - (0.4, 0.05)).max() < 0.004
     around_m = tool_path_m(wall := wall_m(0.0, 0.15))
     assert np.linalg.norm(around_m[:, None] - wall, axis=2).min() > 0.015
+    assert np.linalg.norm(tool_path_m(near := wall_m(0.16, 0.14))[:, None] - near, axis=2).min() > 0.015
     assert around_m[-1] == pytest.approx((0.4, 0.25, 0.05), abs=0.001)
 
 

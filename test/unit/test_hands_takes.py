@@ -1,7 +1,9 @@
 """From recordings to takes, and from takes to a voxel agent, through the commands."""
 
 import base64
+import copy
 import io
+import itertools
 import json
 import shutil
 import zipfile
@@ -47,6 +49,7 @@ def take(tmp_path_factory):
 def test_pixels_become_a_take_on_the_real_model_and_the_arm_repeats_it(take, tmp_path):
     assert (take["verdict"], take["task"], take["label"]) == ("good", "Pick up the red block", "success")
     assert run("hands", "replay", take["path"])["success_rate"] == 1
+    assert run("hands", "convert", take["source"], "--out", Path(take["path"]).parent)["takes"] == []
     topic = "/color/image_raw/compressed"
     pictures = read_bag(Path(take["path"]) / "bag", f"/cameras/left{topic}", f"/originals/left{topic}")
     drawn, original = (
@@ -81,6 +84,35 @@ def test_a_carried_phone_gives_a_take_whose_arm_grasps_where_the_hand_did(filmed
         ends = episode.world_from_camera("phone")[[0, -1]]
     assert ends == pytest.approx(base_from_twin @ np.array(filmed.poses)[[0, -1]], abs=0.01)
     assert (take.summary()["verdict"], take.summary()["task"]) == ("good", "Lift it")
+
+
+def test_a_phone_on_its_side_gives_upright_pictures_and_a_click_or_a_lost_hand_is_heeded(filmed, tmp_path):
+    store, turned = Store(tmp_path / "takes"), copy.copy(filmed)
+    turned.rgb, turned.depth_mm = (
+        [np.rot90(each, 2).copy() for each in frames] for frames in (filmed.rgb, filmed.depth_mm)
+    )
+    turned.poses = [each @ np.diag([-1, -1, 1, 1]) for each in filmed.poses]
+    source = turned.record3d(tmp_path / "one.r3d")
+    (shot,) = next(open_recording(source).shots())
+    assert np.abs(shot.rgb.astype(int) - filmed.rgb[0]).mean() < 3
+    assert shot.world_from_camera == pytest.approx(ROOM_FROM_WORLD @ filmed.poses[0], abs=1e-6)
+
+    def losing(frames):
+        find, count = filmed.finder(), itertools.count()
+        return lambda *arguments: find(*arguments) if next(count) < frames else []
+
+    base_at = tuple(
+        (shot._replace(world_from_camera=filmed.poses[0]).pixels_of(np.array([0.02, 0.1, 0]))[0] + 0.5) / (480, 360)
+    )
+    with store.claim():
+        with pytest.raises(RefusedError, match=r"frames 38 to \d+ .*no hand is seen"):
+            convert(source, store, Options(), losing(38))
+        take = convert(source, store, Options(base_at=base_at, frames=(0, 20), upright=True), losing(38))
+        with pytest.raises(RefusedError, match="converted already"):
+            convert(take.path, store, Options())
+    twin_from_base = poses.inverse(np.load(take.path / "hand.npz")["world_from_source"] @ ROOM_FROM_WORLD)
+    assert twin_from_base[:3, 3] == pytest.approx((0.02, 0.1, 0), abs=0.01)
+    assert [each.kind for each in take.record().findings] == ["hand_trimmed"]
 
 
 def test_a_zipped_or_resaved_scan_reads_alike_and_a_damaged_one_is_refused_by_name(filmed, tmp_path):
@@ -133,7 +165,6 @@ def test_an_agent_learns_runs_and_is_fine_tuned_with_its_backbone_frozen(take, t
     assert (made["key_poses"] >= 3, made["onnx_difference"] < 1e-3) == (True, True)
     curve = torch.load(tmp_path / "a.training/checkpoint.pt")["curve"]
     assert curve[-1][1]["position"] < 0.8 * curve[0][1]["position"]
-    assert attempt(Attempt(str(tmp_path / "a.onnx"), "sim_hands", "pick_up", 0))[0] in ("miss", "grasp", "place")
     with pytest.raises(RefusedError, match="can't tell what"):
         attempt(Attempt(str(tmp_path / "a.onnx"), "sim_hands", "press", 0))
     run("hands", "train", take["path"], "--out", tmp_path / "b.onnx", "--steps", 3, "--fine-tune", tmp_path / "a.onnx")

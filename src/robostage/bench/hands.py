@@ -12,18 +12,18 @@ import numpy as np
 
 from robostage import extras
 from robostage.bench.hand_truth import NoisyTruth
-from robostage.bench.row import Row
+from robostage.bench.row import Row, code_digest
+from robostage.control.reach import Reach
 from robostage.errors import RefusedError
 from robostage.files import cache_folder, share_dir
-from robostage.hands.conversion import Options, convert
+from robostage.hands.conversion import Options, convert, lacking
 from robostage.hands.landmarks import Landmarker
 from robostage.hands.masks import hand_mask
-from robostage.hands.reach import Reach
 from robostage.hands.retargeting import retarget
 from robostage.hands.schooling import Schooling
 from robostage.hands.survey import ModelFinder, Survey
 from robostage.hands.take_recording import TakeRecording
-from robostage.hands.tracking import Tracker, path_of
+from robostage.hands.tracking import Tracker
 from robostage.hands.trials import Attempt, attempt_all, replay_all
 from robostage.jobs import threads, workers
 from robostage.learning.settings import Settings
@@ -37,11 +37,21 @@ from robostage.twin.trials import Trial
 
 VIDEO = "ROBOSTAGE_HAND_VIDEO"
 _RIG, _TASKS, _TAKES, _TRIALS = "sim_hands", ("press", "push", "pick_up"), 10, 30
+_KINDS = {
+    "converted": (Options(), False),
+    "keys": (Options("keys"), False),
+    "model": (Options(), True),
+    "one_camera": (Options(cameras=("right",)), True),
+}
+"""How each is converted, and whether on the real model."""
+_NOISY = "landmarks from the twin's truth with noise"
 _FIRST_START = 1000  # past those on which the recipe was chosen
 
 
 def _folder(task: str, kind: str) -> Path:
-    return cache_folder("hands") / "bench" / task / kind
+    """What is made of the twin's takes is kept only for as long as the code that made it stays the same."""
+    is_given = kind in ("hand", "teleoperated")
+    return cache_folder("hands") / "bench" / ("" if is_given else code_digest("hands")) / task / kind
 
 
 def _row(name: str, stages: dict[str, Sequence[str]], how: str) -> Row:
@@ -57,6 +67,7 @@ def real_video() -> Iterator[Row]:
     if not (
         path := Path(os.environ.get(VIDEO) or share_dir().parent / "shared/data/hand/human_hand_video.mp4")
     ).exists():
+        print(f"hands.real_tracked is left out. Name a video of one hand in {VIDEO}", file=sys.stderr)
         return
     landmarker, counts, spent_s = Landmarker(threads=threads.cores()), [], 0.0
     with av.open(path) as movie:
@@ -76,37 +87,35 @@ def speed() -> Iterator[Row]:
     for take in Store(_folder("pick_up", "hand")).takes()[:3]:
         recording, started_s = TakeRecording(take.path, ["right"]), time.perf_counter()
         survey = Survey(recording, Tracker(finder), hand_mask)
-        retarget(reach, path_of(survey.times_s, survey.found), partial(survey.scan_near, lab.rig.fence), False, False)
+        retarget(reach, survey.path(), partial(survey.scan_near, lab.rig.fence), False, False)
         frames, spent_s = frames + len(survey.times_s), spent_s + time.perf_counter() - started_s
-    how = f"{frames} frames of one 480x360 camera: decoding, the model, depth, IK, collisions and the filter"
+    how = f"{frames} frames of one 480x360 camera: decoding, the real model, depth, IK, collisions and the filter"
     yield Row("hands.fps", frames / spent_s, "frames/s", how)
 
 
 def _convert(store: Store, kind: str, source: Path) -> None:
-    convert(
-        source, store, Options("keys" if kind == "keys" else "auto"), None if kind == "model" else NoisyTruth(source)
-    )
+    options, is_real = _KINDS[kind]
+    convert(source, store, options, None if is_real else NoisyTruth(source))
 
 
 def _replayed(task: str, kind: str) -> Sequence[str]:
     """A recording that is refused counts as a failure."""
     sources, store = [take.path for take in Store(_folder(task, "hand")).takes()], Store(_folder(task, kind))
     with store.claim():
-        done = {getattr(take.record(), "hand_source", "") for take in store.takes()}
-        for source, result in workers.each(partial(_convert, store, kind), [s for s in sources if s.name not in done]):
+        for source, result in workers.each(partial(_convert, store, kind), lacking(sources, store, _KINDS[kind][0])):
             if isinstance(result, RefusedError):
                 print(f"{source.name}: {result}", file=sys.stderr)
     stages = replay_all([take.path for take in store.takes()])
     return [*stages, *["miss"] * (len(sources) - len(stages))]
 
 
-def replays(kinds: Sequence[str] = ("converted", "keys", "model")) -> Iterator[Row]:
+def replays(kinds: Sequence[str] = tuple(_KINDS)) -> Iterator[Row]:
     for task in _TASKS:
         Demonstrations(task, _TAKES, _folder(task, "hand"), _RIG, _FIRST_START, bare_hand=True).fill()
     for kind in kinds:
-        how = "from the real model" if kind == "model" else "from the twin's truth with noise"
+        how = "landmarks from the real model" if _KINDS[kind][1] else _NOISY
         stages = {task: _replayed(task, kind) for task in _TASKS}
-        yield _row(f"{kind}_replay_success".removeprefix("converted_"), stages, f"landmarks {how}")
+        yield _row(f"{kind}_replay_success".removeprefix("converted_"), stages, how)
 
 
 def _train(kind: str) -> None:
@@ -140,13 +149,17 @@ def agents() -> Iterator[Row]:
         stages = {
             task: attempt_all([Attempt(str(_model(kind)), _RIG, task, seed) for seed in starts]) for task in _TASKS
         }
-        yield _row(name, dict(stages), f"one voxel agent from {_TAKES} {kind} demonstrations a task, on new starts")
+        yield _row(
+            name,
+            dict(stages),
+            f"one voxel agent from {_TAKES} {kind} demonstrations a task" + f", {_NOISY}" * (kind == "hand"),
+        )
     trials = {task: series(Trial(str(_model("images")), _RIG, task, _FIRST_START), _TRIALS) for task in _TASKS}
     stages = {task: [each.stage for each in run_all(own)] for task, own in trials.items()}
     yield _row(
         "images_success",
         dict(stages),
-        "behaviour cloning on the same hand demonstrations' robot video, for as many steps",
+        f"behaviour cloning on the same hand demonstrations, {_NOISY}",
     )
 
 

@@ -1,8 +1,12 @@
 """One measured figure."""
 
+import functools
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
+
+import xxhash
 
 
 class Row(NamedTuple):
@@ -10,6 +14,12 @@ class Row(NamedTuple):
     value: float
     unit: str
     method: str
+
+
+@functools.cache
+def code_digest(package: str) -> str:
+    paths = sorted((Path(__file__).parent.parent / package).glob("*.py"))
+    return xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in paths))
 
 
 def best_time_s(job: Callable[[int], object], runs: int = 3) -> float:

@@ -22,6 +22,7 @@ Group = Literal[
     "viewpoints",
     "splats",
     "hands",
+    "grasps",
 ]
 
 
@@ -32,7 +33,7 @@ def bench(group: Group | None = None, /, json: bool = False) -> None:
         group: What to measure. Without it, everything.
         json: Print JSON and nothing else.
     """
-    if group not in ("viewpoints", "splats", "hands"):
+    if group not in ("viewpoints", "splats", "hands", "grasps"):
         extras.require("ros")
     if group in (None, "console"):
         extras.require("bench")

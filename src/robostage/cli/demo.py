@@ -52,9 +52,9 @@ def demo(
     extras.require("ros")
     from robostage.nodes.twin_session import private_graph
     from robostage.twin.darkroom import develop_now
-    from robostage.twin.tasks.catalogue import TASKS
+    from robostage.twin.tasks.catalogue import task_of
 
-    has_console, task = not (headless or json), TASKS[described.task].text
+    has_console, task = not (headless or json), task_of(described).text
     print("Starting the capture graph on the twin", file=sys.stderr)
     arguments = {"rig": rig, "out": out, "seed": seed, "repeat": "false", "console": str(has_console).lower()}
     with private_graph("capture", arguments) as graph:

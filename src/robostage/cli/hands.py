@@ -73,6 +73,8 @@ def convert(
         terminal.bad_usage(
             "hands", f"give a recording, --workers from 1 to 1024, and a --task of up to {MAX_TEXT} characters"
         )
+    if options.frames and not 0 <= options.frames[0] < options.frames[1]:
+        terminal.bad_usage("hands", "--frames is a first from 0, and a later last")
     if options.board and options.base_at:
         terminal.bad_usage("hands", "place the arm by --board or by --base-at, and not both")
     extras.require("hands")
@@ -82,6 +84,8 @@ def convert(
     store, made, refused = Store(out), list[Summary](), list[dict[str, str]]()
     with store.claim(), contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, store.path / conversion.UNFINISHED, ignore_errors=True)
+        if done := len(sources) - len(sources := conversion.lacking(sources, store, options)):
+            print(f"{done} recording(s) are in {out} already", file=sys.stderr)
         for source, result in pool.each(functools.partial(_convert, store, options, masks), sources, workers):
             if isinstance(result, RefusedError):
                 refused.append({"path": str(source), "problem": str(result).removeprefix(str(source)).lstrip(": ")})

@@ -9,7 +9,7 @@ from robostage.errors import RefusedError
 
 COMMANDS = {
     "demo": "record demonstrations on the twin, and drive it from a browser",
-    "launch": "start a graph: capture, deploy, hands, agent, calibrate, replay or monitor",
+    "launch": "start a graph: capture, deploy, hands, agent, grasp, calibrate, replay or monitor",
     "take": "start, stop, discard, restore or label a take",
     "takes": "list, filter, total or relabel the takes in a folder",
     "review": "scrub and label the takes in a folder, in a browser",
@@ -26,6 +26,7 @@ COMMANDS = {
     "splats": "write a reconstruction's frames as PLY, or cut an object out of it",
     "score": "score any method's novel views, and build tables of the scores",
     "hands": "turn recordings of a bare hand into takes, and train a voxel agent",
+    "grasps": "simulate grasps of objects, learn what they do, and rank them",
     "arm": "stop, resume, clear a fault, or move the arm",
     "doctor": "check a rig's devices, disk and calibration, or draft a rig file",
     "fetch": "get the movies that takes still lack, with no graph running",

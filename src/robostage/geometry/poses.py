@@ -87,6 +87,11 @@ def angle_deg(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.degrees(2 * np.arcsin(np.minimum(chord, 1))))
 
 
+def nearer_half_turn(tool: Floats, to: Floats) -> Floats:
+    """A gripper is the same after half a turn about its z."""
+    return min(tool, tool * (-1, -1, 1, 1), key=lambda each: float(angle_deg(to, each)))
+
+
 def nearest_rotation(matrix: Floats) -> Floats:
     left, _, right = np.linalg.svd(matrix)
     return np.asarray(left * (1, 1, np.linalg.det(left @ right)) @ right)

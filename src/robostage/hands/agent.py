@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pydantic
 
+from robostage.control.reach import Leg, Reach
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.hands import voxels
-from robostage.hands.reach import Leg, Reach
+from robostage.hands.masks import scan_of
 from robostage.hands.recording import Shot
 from robostage.hands.voxels import Cloud, Grid, Mark
 from robostage.policy.runtime import Device, open_model
@@ -16,6 +18,7 @@ from robostage.stored import Stored, parse_stored
 
 CARD_KEY, WEIGHTS_KEY = "robostage_agent", "robostage_weights"
 INPUTS, OUTPUTS = ["voxels", "state", "text"], ["columns", "choices"]
+_ARM_SLACK_M = 0.02  # for errors of depth and calibration, or the arm would be in its own way
 SETTLE_S = 0.3
 """For which the arm rests before the agent looks."""
 
@@ -41,13 +44,13 @@ class Agent:
         self.card = parse_stored(self.metadata[CARD_KEY], AgentCard, path)
 
     def text_for(self, text: str) -> str:
-        """It knows no language but its tasks' words. One that learned a single task needs no telling."""
-        tasks, words = self.card.tasks, set(voxels.words_in(text))
-        if not words and len(tasks) == 1:
-            return tasks[0]
-        if not words or not words <= {word for task in tasks for word in voxels.words_in(task)}:
+        """It knows no language but its tasks. One that learned a single task needs no telling."""
+        tasks, words = self.card.tasks, voxels.words_in(text)
+        if (
+            task := next((each for each in tasks if voxels.words_in(each) == words or not (words or tasks[1:])), None)
+        ) is None:
             raise RefusedError(f"the agent can't tell what {text!r} means. It has learned: {'; '.join(tasks)}")
-        return text
+        return task
 
     def logits(self, *inputs: object) -> list[Floats]:
         return [each[0] for each in self._session.run(OUTPUTS, dict(zip(INPUTS, inputs, strict=True)))]
@@ -72,9 +75,16 @@ class Errand:
         reach, card, open_m = self._reach, self._agent.card, self._reach.home[-1]
         self._marks.append(now := Mark(reach.tool_at(commanded), commanded[-1] / open_m))
         cloud = voxels.cloud_of(shots, reach, measured, card.grid)
-        key, is_last = self._agent.next_key(cloud, [now, self._marks[-2:][0], self._marks[0]], self._text)
+        self._key, is_last = self._agent.next_key(cloud, [now, self._marks[-2:][0], self._marks[0]], self._text)
         self.is_done = is_last or len(self._marks) >= 2 * card.most_keys
+        return self.same_leg(shots, commanded, measured)
+
+    def same_leg(self, shots: Sequence[Shot], commanded: Floats, measured: Floats) -> Leg:
+        """Planned among all that the cameras now see inside the fence, which is more than the agent's grid holds."""
+        reach, fence = self._reach, self._reach.lab.rig.fence
+        scan_m = np.concatenate([scan_of(shot, None, np.array(fence.min), np.array(fence.max)) for shot in shots])
+        scan_m = scan_m[~reach.within(measured, scan_m, _ARM_SLACK_M)]
         try:
-            return reach.leg_to(commanded, key.world_from_tool, key.openness * open_m, cloud.standing_m)
+            return reach.leg_to(commanded, self._key.world_from_tool, self._key.openness * reach.home[-1], scan_m)
         except RefusedError as error:
             raise RefusedError(f"key pose {len(self._marks)}: {error}") from error

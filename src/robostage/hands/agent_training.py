@@ -5,26 +5,22 @@ import dataclasses
 import io
 import math
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
-from robostage import files
 from robostage.errors import RefusedError
 from robostage.hands.agent import CARD_KEY, INPUTS, OUTPUTS, WEIGHTS_KEY, Agent, AgentCard
 from robostage.hands.agent_network import AgentNetwork
 from robostage.hands.examples import Demonstration, Example, grid_around, sample
 from robostage.hands.schooling import Schooling
 from robostage.hands.voxels import CHOICES, SIDE, Grid
-from robostage.learning.export import anonymous, commit_if_alike
-from robostage.learning.resizing import OPSET
-from robostage.learning.trainer import Trainer, team_on
+from robostage.learning.export import commit_if_alike, write_partial
+from robostage.learning.trainer import Subject, trained
 from robostage.takes.catalogue import Selection, chosen_takes
 
 MOST_TAKES = 500
@@ -38,7 +34,7 @@ def _spread(steps: Tensor, count: int, width: float, wraps: bool = False) -> Ten
     return (-0.5 * (away / width) ** 2).softmax(1)
 
 
-class _Subject(nn.Module):
+class _Subject(Subject):
     def __init__(self, examples: list[Example], grid: Grid, schooling: Schooling) -> None:
         super().__init__()
         self.network, self._examples, self._grid, self._schooling = AgentNetwork(), examples, grid, schooling
@@ -73,16 +69,6 @@ class _Subject(nn.Module):
             "grip": parts[4],
             "last": parts[5],
         }
-
-    def validate(self) -> dict[str, float]:
-        """Five demonstrations leave none to hold out."""
-        return {}
-
-    def own_state(self) -> None:
-        return None
-
-    def load_own_state(self, _: None) -> None:
-        pass
 
 
 def _divergence(logits: Tensor, wanted: Tensor) -> Tensor:
@@ -122,7 +108,6 @@ def train_agent(
     if any((abs(grid.cells(each.visited_m)[:, :2] - (SIDE - 1) / 2) > SIDE / 2).any() for each in demonstrations):
         raise RefusedError(f"these takes go outside the grid of {schooling.fine_tune}. Train on both sets together")
     examples = [example for each in demonstrations for example in each.examples(grid)]
-    (folder := out.with_suffix(".training")).mkdir(parents=True, exist_ok=True)
     torch.manual_seed(schooling.seed)
     subject = _Subject(examples, grid, schooling)
     if earlier:
@@ -130,28 +115,19 @@ def train_agent(
             torch.load(io.BytesIO(base64.b64decode(earlier.metadata[WEIGHTS_KEY])), weights_only=True)
         )
         subject.network.backbone.requires_grad_(False)
-    with team_on(device) as team:
-        if (lock := files.try_lock(folder / f".lock{team.rank}")) is None:
-            raise RefusedError(f"another run is training {out}")
-        with lock:
-            identity = dataclasses.asdict(schooling) | {"takes": list(found), "fine_tune": earlier and earlier.digest}
-            trainer = Trainer(subject, team, folder, identity, schooling.learning_rate, is_mixed=False)
-            if not restart:
-                trainer.resume()
-            trainer.run()
-            if team.rank:
-                return None
-            card = AgentCard(
-                grid=grid,
-                tasks=sorted({*(each.text for each in demonstrations), *(earlier.card.tasks if earlier else ())}),
-                most_keys=max(
-                    earlier.card.most_keys if earlier else 1, *(len(each.keys) - 1 for each in demonstrations)
-                ),
-                takes=len(found),
-                steps=trainer.step,
-                train_s=round(trainer.spent_s, 1),
-            )
-            difference = _export(subject.network.cpu().eval(), card, examples, out)
+    identity = dataclasses.asdict(schooling) | {"takes": list(found), "fine_tune": earlier and earlier.digest}
+    with trained(subject, out, identity, schooling.learning_rate, device, restart) as trainer:
+        if trainer is None:
+            return None
+        card = AgentCard(
+            grid=grid,
+            tasks=sorted({*(each.text for each in demonstrations), *(earlier.card.tasks if earlier else ())}),
+            most_keys=max(earlier.card.most_keys if earlier else 1, *(len(each.keys) - 1 for each in demonstrations)),
+            takes=len(found),
+            steps=trainer.step,
+            train_s=round(trainer.spent_s, 1),
+        )
+        difference = _export(subject.network.cpu().eval(), card, examples, out)
     return {"path": str(out), "key_poses": len(examples), "onnx_difference": difference} | card.model_dump(
         include={"takes", "steps", "train_s"}
     )
@@ -160,23 +136,10 @@ def train_agent(
 def _export(network: AgentNetwork, card: AgentCard, examples: list[Example], path: Path) -> float:
     """The file also holds torch's own weights, for fine-tuning. Returns how far its logits are from torch's."""
     samples = [[torch.from_numpy(part[None]) for part in sample(each, card.grid, 0, None)[:3]] for each in examples[:4]]
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            network,
-            tuple(samples[0]),
-            written := io.BytesIO(),
-            input_names=INPUTS,
-            output_names=OUTPUTS,
-            opset_version=OPSET,
-            dynamo=False,
-        )
+    with torch.no_grad():
         wanted = [torch.cat([part.flatten() for part in network(*each)]).numpy() for each in samples]
     torch.save(network.state_dict(), weights := io.BytesIO())
-    model = anonymous(onnx.load_from_string(written.getvalue()))
-    onnx.helper.set_model_props(
-        model, {CARD_KEY: card.model_dump_json(), WEIGHTS_KEY: base64.b64encode(weights.getvalue()).decode()}
-    )
-    files.partial_path(path).write_bytes(model.SerializeToString())
-    agent = Agent(files.partial_path(path), "cpu")
+    metadata = {CARD_KEY: card.model_dump_json(), WEIGHTS_KEY: base64.b64encode(weights.getvalue()).decode()}
+    agent = Agent(write_partial(path, network, samples[0], INPUTS, OUTPUTS, metadata), "cpu")
     made = [np.concatenate([part.ravel() for part in agent.logits(*(x.numpy() for x in each))]) for each in samples]
     return commit_if_alike(path, float(np.abs(np.subtract(made, wanted)).max()), _MOST_DIFFERENCE)

@@ -3,7 +3,7 @@
 import functools
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,21 +11,23 @@ from typing import Any, Literal
 import numpy as np
 
 from robostage import files
+from robostage.control.reach import Reach
 from robostage.dataset.processing import process
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
+from robostage.geometry.series import newest_by
 from robostage.hands import writing
 from robostage.hands.arm_painter import ArmPainter, camera_of
 from robostage.hands.filling import filled
 from robostage.hands.landmarks import Landmarker
+from robostage.hands.lifting import NO_HAND
 from robostage.hands.masks import Masker, hand_mask
 from robostage.hands.phones import open_phone
-from robostage.hands.reach import Reach
 from robostage.hands.recording import RATE_HZ, Recording, Shot
 from robostage.hands.retargeting import Motion, retarget
 from robostage.hands.survey import ModelFinder, Survey
 from robostage.hands.take_recording import TakeRecording
-from robostage.hands.tracking import Finder, HandPath, Side, Tracker, Trouble, path_of
+from robostage.hands.tracking import BRIDGED_S, Finder, HandPath, Side, Tracker, Trouble, troubles_of
 from robostage.rig.board import load_board
 from robostage.rig.loader import Lab, load_lab
 from robostage.rig.schema import Rig
@@ -35,6 +37,7 @@ from robostage.takes.store import Store
 from robostage.takes.take import TEXTS, Take
 
 UNFINISHED = ".converting"
+_MOST_BRIDGED, _MOST_ROUGH = 0.2, 0.5
 MARKS = "take.json", "metadata", "odometry.csv"
 """A folder with one of these is a recording."""
 
@@ -44,8 +47,8 @@ class Options:
     """How a hand becomes an arm."""
 
     mode: Literal["auto", "continuous", "keys", "recorded"] = "auto"
-    """The arm follows the hand, goes from key pose to key pose, or moves as it did live. Auto is recorded if the
-    take's arm moved, and else continuous."""
+    """The arm follows the hand, goes from key pose to key pose, or moves as it did live. Auto is recorded for a
+    take of `launch hands`, and else continuous."""
     hand: Side = "any"
     """Which to follow, where both are in the picture."""
     upright: bool = False
@@ -62,6 +65,13 @@ class Options:
     """MediaPipe's hand_landmarker.task. Without it, the models are fetched once."""
     task: str | None = None
     """What was demonstrated. Without it, what the take says."""
+    frames: tuple[int, int] | None = None
+    """The first and the last to use, counted at 30 Hz from 0."""
+
+    @property
+    def said(self) -> str:
+        """With none of this machine's folders."""
+        return repr(replace(self, model=None, board=Path(self.board or "").name, rig=Path(self.rig or "").name))
 
 
 def check(options: Options) -> None:
@@ -72,10 +82,19 @@ def check(options: Options) -> None:
         load_board(options.board)
 
 
+def lacking(sources: Iterable[Path], store: Store, options: Options) -> list[Path]:
+    """Those of which the store has no take with these options, by their names."""
+    records = [take.record() for take in store.takes()]
+    done = {getattr(each, "hand_source", "") for each in records if getattr(each, "hand_options", "") == options.said}
+    return [each for each in sources if each.name not in done]
+
+
 def open_recording(path: Path, cameras: tuple[str, ...] = ()) -> Recording:
     if not path.exists():
         raise RefusedError(f"there is no {path}")
     if Take(path).record_path.is_file():
+        if hasattr(Take(path).record(), "hand_source"):
+            raise RefusedError(f"{path} has been converted already")
         return TakeRecording(path, cameras)
     if (recording := open_phone(path)) is None:
         raise RefusedError(f"{path} is neither a take, nor a recording of Record3D or Stray Scanner")
@@ -90,19 +109,41 @@ def _virtual_lab(recording: Recording, rig: str | None) -> Lab:
     else:
         lab = load_lab(rig or "hands")
     arm = lab.rig.arm.model_copy(update={"driver": "twin", "emulated": False, "address": None})
-    unused: dict[str, Any] = {"cameras": (), "hosts": ()} | dict.fromkeys(["dome", "light", "board", "calibration"])
+    unused: dict[str, Any] = {"cameras": (), "hosts": ()} | dict.fromkeys(
+        ["dome", "light", "board", "calibration", "object"]
+    )
     return replace(lab, rig=lab.rig.changed(arm=arm, **unused), measured=None)
 
 
-def _as_recorded(recording: Recording, mode: str) -> Motion | None:
-    if mode in ("continuous", "keys"):
+def _as_recorded(recording: Recording, mode: str) -> tuple[Motion, list[Finding]] | None:
+    """With what kept the arm from following the hand, but for a hand that had yet to come or had gone."""
+    reports = recording.live_reports() if isinstance(recording, TakeRecording) and mode in ("auto", "recorded") else []
+    if not (reports and isinstance(recording, TakeRecording) and not recording.episode.idle.all()):
+        if mode == "recorded":
+            raise RefusedError("no arm moves in it under `launch hands`, so there is no recorded motion to keep")
         return None
-    if isinstance(recording, TakeRecording) and not recording.episode.idle.all():
-        times_s = recording.times_s - recording.times_s[0]
-        return Motion(times_s, recording.episode.action, np.arange(len(times_s), dtype=float))
-    if mode == "recorded":
-        raise RefusedError("no arm moves in it, so there is no recorded motion to keep")
-    return None
+    times_s, said = recording.times_s - recording.times_s[0], [text for _, text in reports]
+    causes = [said[max(n, 0)] for n in newest_by([time_s for time_s, _ in reports], recording.times_s)]
+    findings = [
+        Finding(kind="hand_not_followed", message=str(each), at_s=each.from_s, until_s=each.to_s)
+        for each in troubles_of(times_s, causes)
+        if each.to_s - each.from_s > BRIDGED_S
+        and (each.cause != NO_HAND or 0 < each.first <= each.last < len(causes) - 1)
+    ]
+    return Motion(times_s, recording.episode.action, np.arange(len(times_s), dtype=float)), findings[:20]
+
+
+def _doubts(survey: Survey, path: HandPath) -> list[Finding]:
+    causes = [NO_HAND * (not 0 <= frame - path.first < len(path.times_s)) for frame in range(len(survey.times_s))]
+    findings = _note("hand_bridged", "the hand's path is interpolated over", path.bridged)
+    findings += _note("hand_trimmed", "it leaves out", troubles_of(survey.times_s, causes))
+    bridged = sum(each.last + 1 - each.first for each in path.bridged) / len(path.times_s)
+    if bridged > _MOST_BRIDGED or path.roughness() > _MOST_ROUGH:
+        how = f"a finger's length varies by {path.roughness():.0%}, and {bridged:.0%} of the frames are interpolated"
+        findings.append(
+            Finding(kind="hand_rough", message=f"the tracking is rough: {how}. Film it nearer, or from two sides")
+        )
+    return findings
 
 
 def _note(kind: str, what: str, troubles: list[Trouble]) -> list[Finding]:
@@ -114,21 +155,23 @@ def convert(
 ) -> Take:
     """The take appears whole or not at all, and the source is left as it is. The caller has claimed the store."""
     recording, board = open_recording(source, options.cameras), load_board(options.board) if options.board else None
-    lab, motion = _virtual_lab(recording, options.rig), _as_recorded(recording, options.mode)
-    if motion and (board or options.base_at or options.rig):
+    lab, recorded = _virtual_lab(recording, options.rig), _as_recorded(recording, options.mode)
+    if recorded and (board or options.base_at or options.rig or options.frames):
         raise RefusedError("its arm's motion was recorded for one arm at one place. Give --mode continuous or keys")
     if problem := disk.shortage(lab.rig, store.path):
         raise RefusedError(problem)
-    survey = Survey(recording, Tracker(finder or ModelFinder(options.model), options.hand), masker)
-    findings, path = list[Finding](), None
-    if motion is None:
-        path_of(survey.times_s, survey.found)  # no hand is the first thing to say
+    survey, path = (
+        Survey(recording, Tracker(finder or ModelFinder(options.model), options.hand), masker, options.frames),
+        None,
+    )
+    if recorded:
+        motion, findings = recorded
+    else:
+        survey.path()  # no hand is the first thing to say
         survey.place(board, options.base_at)
-        path = path_of(survey.times_s, survey.found)
-        scans = functools.partial(survey.scan_near, lab.rig.fence)
+        path, scans = survey.path(), functools.partial(survey.scan_near, lab.rig.fence)
         motion, left_out = retarget(Reach(lab), path, scans, options.mode == "keys", options.upright)
-        findings = _note("hand_bridged", "the hand's path is interpolated over", path.bridged)
-        findings += _note("hand_trimmed", "it leaves out", left_out)
+        findings = _doubts(survey, path) + _note("hand_trimmed", "it leaves out", left_out)
     about: dict[str, Any] = {"task": "", "operator": "bare hand"}
     drivers = {}
     if isinstance(recording, TakeRecording):
@@ -138,7 +181,12 @@ def convert(
             each["name"]: each["driver"] for each in record.rig["cameras"] if each["name"] in record.live_cameras
         }
     cameras = [camera_of(s, drivers.get(s.camera, "webcam"), not recording.moves) for s in survey.first_shots]
-    about |= {"task": options.task or about["task"], "findings": findings, "hand_source": source.name}
+    about |= {
+        "task": options.task or about["task"],
+        "findings": findings,
+        "hand_source": source.name,
+        "hand_options": options.said,
+    }
     (store.path / UNFINISHED).mkdir(exist_ok=True)
     with files.waiting_for_lock(store.path / UNFINISHED / ".lock"):  # other workers number their takes too
         take = Take(store.path / UNFINISHED / store.new_take(start_ns := time.time_ns()).path.name)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robostage.control.reach import ABOVE_TABLE_M, Reach
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.hands import voxels
 from robostage.hands.key_poses import keys_of
-from robostage.hands.reach import ABOVE_TABLE_M, Reach
 from robostage.hands.take_recording import TakeRecording
 from robostage.hands.voxels import CHOICES, SIDE, Cloud, Grid, Mark
 from robostage.rig.loader import Lab
@@ -41,13 +41,13 @@ class Demonstration:
         episode = self._recording.episode
         if not self._recording.is_anchored or episode.robot is None or not any(map(episode.has_depth, episode.cameras)):
             raise RefusedError("it has no depth camera whose pose is known in the arm's frame")
+        if episode.idle.all():
+            raise RefusedError("no arm moves in it. For a bare hand, run `robostage hands convert` first")
         self._reach = Reach(Lab(path, Rig.model_validate(episode.take.record().rig), episode.robot))
         tools, self.text = np.array([self._reach.tool_at(each) for each in episode.action]), episode.summary["task"]
         self.keys = keys_of(episode.times_s, tools, episode.action[:, -1])
         if not 2 <= len(self.keys) <= MOST_KEYS + 1:
-            raise RefusedError(
-                f"it has {len(self.keys) - 1} key poses, and not 1 to {MOST_KEYS}. For a bare hand, convert it first"
-            )
+            raise RefusedError(f"it has {len(self.keys) - 1} key poses, and not 1 to {MOST_KEYS}")
         self.visited_m = np.array([key.world_from_tool[:3, 3] for key in self.keys])
 
     def examples(self, grid: Grid) -> list[Example]:

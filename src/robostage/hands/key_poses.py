@@ -1,5 +1,6 @@
-"""The poses at which a demonstration pauses or changes its grip."""
+"""The poses at which a demonstration pauses, changes its grip or turns a corner."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from robostage.dataset.defects import runs
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 
-_WINDOW_S = 0.2
+_WINDOW_S, _ASTRAY_M = 0.2, 0.03
 _STILL_M, _STILL_DEG, _STILL_GRIP_M = 0.01, 8.0, 0.012
 _SAME_M, _SAME_DEG, _SAME_GRIP_M = 0.015, 15.0, 0.015
 
@@ -44,7 +45,22 @@ def keys_of(times_s: Floats, tools: Floats, openings_m: Floats) -> list[Key]:
             stillest = first + int(moved_m[first:stop].argmin())
             _add(keys, Key(first, stop - 1, tools[stillest], float(np.median(openings_m[(first + stop) // 2 : stop]))))
             first = stop
-    return keys
+    corners = [row for a, b in itertools.pairwise(keys) for row in _corners(tools[:, :3, 3], a.leaves, b.arrives)]
+    return sorted(
+        [*keys, *(Key(row, row, tools[row], float(openings_m[row])) for row in corners)], key=lambda key: key.arrives
+    )
+
+
+def _corners(path_m: Floats, first: int, last: int) -> list[int]:
+    """Those without which straight lines would miss the path, by Douglas and Peucker's splitting."""
+    if last - first < 2:
+        return []
+    out_m, line_m = path_m[first:last] - path_m[first], path_m[last] - path_m[first]
+    shares = (out_m @ line_m / max(line_m @ line_m, 1e-12)).clip(0, 1)
+    if (astray_m := np.linalg.norm(out_m - shares[:, None] * line_m, axis=1)).max() < _ASTRAY_M:
+        return []
+    corner = first + int(astray_m.argmax())
+    return [*_corners(path_m, first, corner), corner, *_corners(path_m, corner, last)]
 
 
 def _add(keys: list[Key], key: Key) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from robostage.control.reach import COLLIDES, Leg, Reach, upright
 from robostage.control.steadier import Steadier
 from robostage.errors import RefusedError
 from robostage.geometry import poses
@@ -13,7 +14,6 @@ from robostage.geometry.arrays import Floats, Pixels
 from robostage.hands import placement
 from robostage.hands.arm_painter import ArmPainter
 from robostage.hands.masks import hand_mask, in_hand, scan_of
-from robostage.hands.reach import COLLIDES, Leg, Reach, upright
 from robostage.hands.recording import Shot
 from robostage.hands.skeleton import BONES, Grip, grip_of
 from robostage.hands.tracking import BRIDGED_S, Tracker
@@ -35,7 +35,8 @@ class LiveArm:
         self._is_anchored = is_anchored
         self._painter: ArmPainter | None = None
         self._shots, self._scan_m, self._commanded = list[Shot](), np.zeros((0, 3)), reach.home
-        self._following: tuple[float, Steadier, Grip] | None = None
+        self._following: tuple[float, Steadier] | None = None
+        self._grip = Grip(reach.home[-1])
         self._target: Floats | Leg | None = None
         self._ghost: Floats | None = None
         self.pointed: Floats | None = None
@@ -83,10 +84,10 @@ class LiveArm:
             return
         tool, width_m = grip_of(hand)
         if self._following is None or time_s - self._following[0] > BRIDGED_S:
-            self._following = time_s, Steadier(time_s, tool), Grip(self._reach.home[-1])
-        self._following = time_s, (steadier := self._following[1]), (grip := self._following[2])
+            self._following = time_s, Steadier(time_s, tool)
+        self._following = time_s, (steadier := self._following[1])
         tool = steadier.add(time_s, tool)
-        joints = self._check(upright(tool) if self._is_upright else tool, grip.opening_m(width_m))
+        joints = self._check(upright(tool) if self._is_upright else tool, self._grip.opening_m(time_s, width_m))
         self._target, self._ghost = (None, joints) if self.problem else (joints, None)
 
     def _check(self, tool: Floats, opening_m: float) -> Floats:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from robostage.control.reach import ABOVE_TABLE_M
 from robostage.geometry.arrays import DepthMm, Floats
-from robostage.hands.reach import ABOVE_TABLE_M
 from robostage.hands.recording import Shot
 from robostage.hands.skeleton import BONES, INDEX_TIP, KNUCKLES, PALM, RADII_M, THUMB_TIP, WRIST
 

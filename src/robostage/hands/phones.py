@@ -21,9 +21,10 @@ from robostage.geometry import poses
 from robostage.geometry.arrays import DepthMm, Floats
 from robostage.geometry.lens import Lens
 from robostage.hands.recording import RATE_HZ, Recording, Shot, reframer_for
+from robostage.media.reframing import centred
 
 CAMERA = "phone"
-_LARGEST_MEMBER = 256 << 20
+_LARGEST_MEMBER, _CLEARLY_UP = 256 << 20, 0.25
 _ARKIT_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
 _Folder = Path | zipfile.Path
 _Side = Annotated[int, pydantic.Field(ge=1, le=8192)]
@@ -40,6 +41,14 @@ def _decoded(file: _Folder, how: int) -> np.ndarray:
     if not (data := _read(file)) or (image := cv2.imdecode(np.frombuffer(data, np.uint8), how)) is None:
         raise ValueError(f"{file.name} is no picture")
     return image
+
+
+def _turned(shot: Shot, turns: int) -> Shot:
+    """Anticlockwise."""
+    lens = centred(shot.lens.size_px[::-1] if turns % 2 else shot.lens.size_px, shot.lens.focal_px)
+    pose = shot.world_from_camera @ poses.pose(rotation=poses.rotation_from_rpy(0, 0, turns * np.pi / 2))
+    depth_mm = None if shot.depth_mm is None else np.rot90(shot.depth_mm, turns).copy()
+    return Shot(shot.camera, lens, pose, np.rot90(shot.rgb, turns).copy(), depth_mm)
 
 
 class _Phone(Recording):
@@ -77,6 +86,7 @@ class _Phone(Recording):
     def shots(self) -> Iterator[list[Shot]]:
         """Focusing changes the lens by a few thousandths, so the median one serves."""
         (fx, fy, cx, cy), reframer, frames = np.median(self._matrices, axis=0), None, self._frames()
+        turns = self._turns()
         for number in self._numbers:
             try:
                 frame, depth_mm = next(frames)
@@ -87,7 +97,12 @@ class _Phone(Recording):
             lens = Lens((frame.width, frame.height), np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
             reframer = reframer or reframer_for(lens)
             depth_mm = None if depth_mm is None else reframer.depth(depth_mm)
-            yield [Shot(CAMERA, reframer.lens, self._pose(number), reframer.rgb(frame), depth_mm)]
+            yield [_turned(Shot(CAMERA, reframer.lens, self._pose(number), reframer.rgb(frame), depth_mm), turns)]
+
+    def _turns(self) -> int:
+        """The quarter turns that stand its pictures up, unless it looks nearly straight down."""
+        right, down = np.mean([self._pose(number)[1, :2] for number in self._numbers[::10]], axis=0)
+        return int(np.argmax([max(-down, _CLEARLY_UP), right, down, -right]))
 
 
 class _Metadata(pydantic.BaseModel):

@@ -4,20 +4,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from robostage.control.reach import COLLIDES, Leg, Reach, upright
 from robostage.control.safety import RATE_HZ, SafetyFilter
 from robostage.control.wishes import Wish
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.hands.key_poses import keys_of
-from robostage.hands.reach import COLLIDES, Leg, Reach, upright
 from robostage.hands.tracking import HandPath, Trouble, TroubledError, troubles_of
 
 Scans = Callable[[int], Floats]
 """The scene's points around a frame, without the hand."""
 _REIN_M, _REIN_RAD, _REIN_GRIP_M = 0.025, 0.2, 0.012
 _STUCK_S, _LONGEST_LEG_S, _DWELL_S = 2.0, 60.0, 0.3
-_MOST_TRIMMED, _GRIP_CHANGE_M = 0.5, 0.025
+_MOST_TRIMMED, _GRIP_CHANGE_M, _TOUCHES_M = 0.5, 0.025, 0.06
 
 
 class Motion(NamedTuple):
@@ -86,11 +87,14 @@ def _in_reach(
     return np.array(joints), troubles_of(path.times_s, causes)
 
 
-def _trimmed(path: HandPath, openings_m: Floats, troubles: list[Trouble]) -> slice:
-    """A hand comes from outside the arm's reach and goes back there. That is left out, unless it grips meanwhile."""
+def _trimmed(path: HandPath, tools: Floats, openings_m: Floats, troubles: list[Trouble], scans: Scans) -> slice:
+    """A hand comes from outside the arm's reach and goes back there. That is left out, if it does nothing there."""
     start, stop = 0, len(openings_m)
+    # A scan lacks what the hand is at, so these are of several times.
+    things = KDTree(np.concatenate([scans(path.first + row) for row in (0, stop // 2, stop - 1)]))
     for each in troubles:
-        if np.ptp(openings_m[each.first : each.last + 1]) < _GRIP_CHANGE_M:
+        own = slice(each.first, each.last + 1)
+        if np.ptp(openings_m[own]) < _GRIP_CHANGE_M and things.query(tools[own, :3, 3])[0].min() > _TOUCHES_M:
             start, stop = each.last + 1 if each.first == 0 else start, each.first if each.last == stop - 1 else stop
     if stop - start < max((1 - _MOST_TRIMMED) * len(openings_m), 2):
         return slice(0, len(openings_m))
@@ -104,7 +108,7 @@ def retarget(
     tools, openings_m = path.grips(reach.home[-1])
     tools = np.array([*map(upright, tools)]) if is_upright else tools
     joints, troubles = _in_reach(reach, path, tools, openings_m, scans)
-    kept = _trimmed(path, openings_m, troubles)
+    kept = _trimmed(path, tools, openings_m, troubles, scans) if troubles else slice(0, len(tools))
     left_out = [each for each in troubles if not kept.start <= each.first < kept.stop]
     troubles, left_out = (
         [each._replace(first=path.first + each.first, last=path.first + each.last) for each in some]

@@ -1,6 +1,7 @@
 """A hand's 21 landmarks, in MediaPipe's order, and the gripper that they stand for."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ BONES = [bone for first in range(1, 21, 4) for bone in itertools.pairwise([WRIST
 RADII_M = np.array([0.02, 0.015, 0.011, 0.009, 0.008, *[0.011, 0.009, 0.008, 0.007] * 4])
 """From each landmark out to the skin."""
 _PAST_TIPS_M = 0.005
-_CHANGE_M, _SQUEEZE_M, _STARTS_SHUT_M = 0.022, 0.045, 0.04
+_CHANGE_M, _CHANGE_SHARE, _SQUEEZE_M, _STARTS_SHUT_M, _FINGERS_M = 0.022, 0.3, 0.045, 0.04, 0.02
+_SHUTS_AFTER_S, _OPENS_AFTER_S = 0.06, 0.19
 
 
 class Seen(NamedTuple):
@@ -53,13 +55,16 @@ class Grip:
     """
 
     def __init__(self, open_m: float) -> None:
-        self._open_m, self._is_shut = open_m, False
+        self._open_m, self._is_shut, self._doubted_s = open_m, False, math.inf
         self._extreme_m: float | None = None
 
-    def opening_m(self, width_m: float) -> float:
+    def opening_m(self, time_s: float, width_m: float) -> float:
+        width_m = min(width_m, self._open_m + _FINGERS_M)  # a wide hand that relaxes grips nothing
         if self._extreme_m is None:
             self._is_shut, self._extreme_m = width_m < _STARTS_SHUT_M, width_m
         self._extreme_m = (min if self._is_shut else max)(self._extreme_m, width_m)
-        if abs(width_m - self._extreme_m) > _CHANGE_M:
-            self._is_shut, self._extreme_m = not self._is_shut, width_m
-        return min(max(self._extreme_m - _SQUEEZE_M, 0.0), self._open_m) if self._is_shut else self._open_m
+        least_m = _CHANGE_M if self._is_shut else min(_CHANGE_M, _CHANGE_SHARE * self._extreme_m)
+        self._doubted_s = min(self._doubted_s, time_s) if abs(width_m - self._extreme_m) > least_m else math.inf
+        if time_s - self._doubted_s >= (_OPENS_AFTER_S if self._is_shut else _SHUTS_AFTER_S):
+            self._is_shut, self._extreme_m, self._doubted_s = not self._is_shut, width_m, math.inf
+        return max(self._extreme_m - _SQUEEZE_M, 0.0) if self._is_shut else self._open_m

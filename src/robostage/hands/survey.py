@@ -12,15 +12,16 @@ from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.hands import placement
 from robostage.hands.landmarks import Landmarker
+from robostage.hands.lifting import NO_HAND
 from robostage.hands.masks import Mask, Masker, in_hand, scan_of
 from robostage.hands.recording import Recording, Shot
 from robostage.hands.skeleton import INDEX_TIP, WRIST, Seen
-from robostage.hands.tracking import BRIDGED_S, Tracker
+from robostage.hands.tracking import BRIDGED_S, HandPath, Tracker, is_at_edge, path_of
 from robostage.jobs import threads
 from robostage.rig.board import Board
 from robostage.rig.volumes import Box
 
-_KEPT_EVERY_S, _MOST_KEPT_SHOTS = 0.25, 160
+_KEPT_EVERY_S, _MOST_KEPT_SHOTS, _SPARE_FRAMES, _PAST_FENCE_M = 0.25, 160, 12, 0.3
 
 
 class ModelFinder:
@@ -36,14 +37,22 @@ class ModelFinder:
 
 
 class Survey:
-    def __init__(self, recording: Recording, tracker: Tracker, masker: Masker) -> None:
+    def __init__(
+        self, recording: Recording, tracker: Tracker, masker: Masker, frames: tuple[int, int] | None = None
+    ) -> None:
+        """The hand is looked for from the first of `frames` to the last."""
         self.recording, self._masker, self.world_from_room = recording, masker, np.eye(4)
         self.times_s = recording.times_s - recording.times_s[0]
         every_s = max(_KEPT_EVERY_S, self.times_s[-1] * len(recording.cameras) / _MOST_KEPT_SHOTS)
         kept = set(np.unique(self.times_s // every_s, return_index=True)[1].tolist())
         self.found, self._kept = list[Floats | str](), dict[int, list[Shot]]()
+        self._may_vanish, (first, last) = set(frames or ()), frames or (0, len(self.times_s))
         for frame, shots in enumerate(recording.shots()):
-            self.found.append(tracker(float(self.times_s[frame]), shots))
+            self.found.append(hand := tracker(float(self.times_s[frame]), shots) if first <= frame <= last else NO_HAND)
+            if not isinstance(hand, str) and (
+                is_at_edge(shots, hand) or (frames and min(frame - first, last - frame) < _SPARE_FRAMES)
+            ):
+                self._may_vanish.add(frame)
             if frame in kept:
                 self._kept[frame] = shots
         self._known = [frame for frame, each in enumerate(self.found) if not isinstance(each, str)]
@@ -53,6 +62,9 @@ class Survey:
     @property
     def first_shots(self) -> list[Shot]:
         return self._kept[0]
+
+    def path(self) -> HandPath:
+        return path_of(self.times_s, self.found, self._may_vanish)
 
     def place(self, board: Board | None, base_px: tuple[float, ...] | None) -> None:
         """Make the arm's base the world. `base_px` is in shares of the first camera's first frame."""
@@ -108,4 +120,9 @@ class Survey:
 
     def _scan(self, fence: Box, kept: int) -> Floats:
         pairs = zip(self._kept[kept], self._masks(kept), strict=True)
-        return np.concatenate([scan_of(shot, mask, np.array(fence.min), np.array(fence.max)) for shot, mask in pairs])
+        return np.concatenate(
+            [
+                scan_of(shot, mask, np.subtract(fence.min, _PAST_FENCE_M), np.add(fence.max, _PAST_FENCE_M))
+                for shot, mask in pairs
+            ]
+        )

@@ -11,6 +11,7 @@ from robostage.geometry.arrays import Floats
 from robostage.hands.recording import MOST_CAMERAS, RATE_HZ, Recording, Shot, reframer_for
 from robostage.messages import motion, topics
 from robostage.messages.bag_reader import open_bag
+from robostage.messages.health import Level, health_by_node
 from robostage.rig.urdf import WORLD
 from robostage.takes.timed import read_timed
 
@@ -51,6 +52,13 @@ class TakeRecording(Recording):
             messages = read_timed(bag, self.episode.take.record(), [topics.TF_STATIC.name])
             edges = {(parent, child): pose for *_, each in messages for parent, child, pose in motion.edges_of(each)}
         return edges.get((WORLD, f"{camera}_optical_frame"))
+
+    def live_reports(self) -> list[tuple[float, str]]:
+        """What kept the arm from following the hand at each time, if the take is of `launch hands`."""
+        with open_bag(self.episode.take.bag) as bag:
+            messages = read_timed(bag, self.episode.take.record(), [topics.DIAGNOSTICS.name])
+            own = [(time_s, health) for _, time_s, each in messages if (health := health_by_node(each).get("hands"))]
+        return [(time_s, each.message * (each.level > Level.OK and each["mode"] == "hand")) for time_s, each in own]
 
     def shots_at(self, row: int) -> list[Shot]:
         episode, shots = self.episode, []

@@ -1,7 +1,7 @@
 """One hand through a recording: where it was, and the frames in which that is not known."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,15 +10,16 @@ from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.hands import lifting
 from robostage.hands.recording import Shot
-from robostage.hands.skeleton import Grip, Seen, grip_of
+from robostage.hands.skeleton import Grip, Seen, grip_of, spread
 
 Side = Literal["any", "left", "right"]
 Finder = Callable[[Shot, Floats | None], list[Seen]]
 """The hands in a shot, given where the last one's landmarks now fall in it."""
 BRIDGED_S = 0.4
+CUT = "If the task is not in these, leave them out with --frames"
 JUMPED = "the hand's track jumps"
 _FASTEST_M_S, _JUMP_M, _SMOOTHING_S = 2.5, 0.03, 0.05
-_MOST_TOLD = 12
+_MOST_TOLD, _EDGE_SPREADS = 12, 1.5
 
 
 class Trouble(NamedTuple):
@@ -82,22 +83,37 @@ class HandPath(NamedTuple):
     def grips(self, open_m: float) -> tuple[Floats, Floats]:
         """The tool's poses and openings."""
         tools, widths_m = zip(*map(grip_of, self.landmarks_m), strict=True)
-        return np.array(tools), np.array(list(map(Grip(open_m).opening_m, widths_m)))
+        return np.array(tools), np.array(list(map(Grip(open_m).opening_m, self.times_s, widths_m)))
+
+    def roughness(self) -> float:
+        """By what share the thumb's and the finger's lengths seem to vary, which true ones don't."""
+        bones_m = np.linalg.norm(np.diff(self.landmarks_m[:, [[2, 3, 4], [6, 7, 8]]], axis=2), axis=3).sum(axis=2)
+        low_m, middle_m, high_m = np.percentile(bones_m, [5, 50, 95], axis=0)
+        return float(((high_m - low_m) / middle_m).max())
 
     def cut(self, start: int, stop: int) -> "HandPath":
         return HandPath(self.first + start, self.times_s[start:stop], self.landmarks_m[start:stop], self.bridged)
 
 
-def path_of(times_s: Floats, found: Sequence[Floats | str]) -> HandPath:
-    """From when the hand comes until it goes. Short losses are bridged, and a longer one is refused."""
+def is_at_edge(shots: Sequence[Shot], landmarks_m: Floats) -> bool:
+    """Whether it is within its own size of being out of every picture."""
+    seen = ((shot, shot.pixels_of(landmarks_m)[0]) for shot in shots)
+    return not any(shot.lens.shows(pixels, _EDGE_SPREADS * spread(pixels)).all() for shot, pixels in seen)
+
+
+def path_of(times_s: Floats, found: Sequence[Floats | str], may_vanish: Container[int] = ()) -> HandPath:
+    """From when the hand comes until it goes. Short losses are bridged, and a longer one is refused.
+
+    It may come or go only next to a frame of `may_vanish`. Otherwise part of the task could be missing.
+    """
     troubles = troubles_of(times_s, [each if isinstance(each, str) else "" for each in found])
     known = [frame for frame, each in enumerate(found) if not isinstance(each, str)]
     if len(known) < 2:
         raise TroubledError(troubles)
     inner = [each for each in troubles if known[0] < each.first < known[-1]]
     lasting = [each for each in inner if times_s[each.last + 1] - times_s[each.first] > BRIDGED_S + 1e-6]
-    # Only a hand that is out of the picture may be missing at either end. Otherwise part of the task could be.
-    outer = [each for each in troubles if each not in inner and not each.cause.endswith("hand is seen")]
+    outer = [each for each in troubles if each not in inner and each.first - 1 not in may_vanish]
+    outer = [each._replace(cause=f"{each.cause}. {CUT}") for each in outer if each.last + 1 not in may_vanish]
     if lasting := sorted([*lasting, *(each for each in outer if each.to_s - each.from_s > BRIDGED_S)]):
         raise TroubledError(lasting)
     own_s, points_m = (

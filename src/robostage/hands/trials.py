@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robostage.control.reach import Reach
 from robostage.control.safety import RATE_HZ
 from robostage.control.wishes import Wish
 from robostage.dataset.index import index_of
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.hands.agent import SETTLE_S, Agent, Errand
-from robostage.hands.reach import Reach
 from robostage.hands.recording import Shot
 from robostage.jobs import workers as pool
 from robostage.rig.frames import world_from_links
@@ -102,7 +102,7 @@ def replay(path: Path) -> tuple[Stage, str]:
     record = (take := Take(path)).record()
     rig, seed, robot = Rig.model_validate(record.rig), getattr(record, "seed", None), index_of(take).robot
     if seed is None or robot is None or not rig.is_varied:
-        raise RefusedError(f"{path} was not made on the twin, which so can't lay out its scene")
+        raise RefusedError(f"{path} was not made on the twin, so its scene can't be laid out again")
     run, commands = _Run(Lab(take.record_path, rig, robot), seed), read_arm(take)[1]
     if not len(commands.times_s):
         raise RefusedError(f"{path} holds no commands. `robostage hands convert` makes a take that does")

@@ -9,10 +9,10 @@ import xxhash
 from numpy.typing import NDArray
 from transforms3d.axangles import axangle2mat
 
+from robostage.control.reach import ABOVE_TABLE_M, Reach
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
-from robostage.hands.reach import ABOVE_TABLE_M, Reach
 from robostage.hands.recording import Shot
 from robostage.takes.catalogue import folded
 
@@ -57,10 +57,6 @@ class Grid(NamedTuple):
 class Cloud(NamedTuple):
     points_m: Floats
     rgb: Floats
-
-    @property
-    def standing_m(self) -> Floats:
-        return self.points_m[self.points_m[:, 2] > ABOVE_TABLE_M]
 
 
 class Mark(NamedTuple):

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from robostage.policy.optics import CELL_PX, Optics
 from robostage.policy.runtime import Policy
 
 MOST_DIFFERENCE = 1e-4
+type Axes = dict[str, dict[int, str]]
 
 
 class _Deployed(nn.Module):
@@ -34,10 +36,33 @@ class _Deployed(nn.Module):
         return self.network.act(sights, joints[None], noise[None], self._steps)[0]
 
 
-def anonymous(model: onnx.ModelProto) -> onnx.ModelProto:
+def _traced(
+    module: nn.Module, example: Sequence[Tensor], inputs: list[str], outputs: list[str], axes: Axes | None
+) -> onnx.ModelProto:
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        names = {"input_names": inputs, "output_names": outputs, "dynamic_axes": axes}
+        torch.onnx.export(
+            module.eval(), tuple(example), written := io.BytesIO(), opset_version=OPSET, dynamo=False, **names
+        )
+    model = onnx.load_from_string(written.getvalue())
     for node in model.graph.node:
         node.doc_string = ""  # it holds paths on the machine that trained it
     return model
+
+
+def write_partial(
+    path: Path,
+    module: nn.Module,
+    example: Sequence[Tensor],
+    inputs: list[str],
+    outputs: list[str],
+    metadata: dict[str, str],
+    axes: Axes | None = None,
+) -> Path:
+    """Returns where it waits for `commit_if_alike`."""
+    onnx.helper.set_model_props(model := _traced(module, example, inputs, outputs, axes), metadata)
+    files.partial_path(path).write_bytes(model.SerializeToString())
+    return files.partial_path(path)
 
 
 def _model_of(network: Network, card: Card, example: Batch) -> onnx.ModelProto:
@@ -49,18 +74,9 @@ def _model_of(network: Network, card: Card, example: Batch) -> onnx.ModelProto:
     else:
         views = {f"view{n}": resizing_graph(f"view{n}", card.size_px, card.history) for n in range(count)}
         more = {f"{name}_strips": strips[:1] for name in views}
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            _Deployed(network, card).eval(),
-            (example.joints[0], torch.zeros(network.shape), *more.values()),
-            written := io.BytesIO(),
-            input_names=["joints", "noise", *more],
-            output_names=["actions"],
-            dynamic_axes={name: {0: "view_count"} for name in more if example.optics},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    model = anonymous(onnx.load_from_string(written.getvalue()))
+    tensors = example.joints[0], torch.zeros(network.shape), *more.values()
+    axes = {name: {0: "view_count"} for name in more if example.optics}
+    model = _traced(_Deployed(network, card), tensors, ["joints", "noise", *more], ["actions"], axes)
     for name, graph in views.items():
         model.graph.CopyFrom(onnx.compose.merge_graphs(graph, model.graph, [(f"{name}_strips",) * 2], name="policy"))
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})

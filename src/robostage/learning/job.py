@@ -11,12 +11,11 @@ from typing import Any
 import torch
 
 from robostage import files
-from robostage.errors import RefusedError
 from robostage.learning.export import export
 from robostage.learning.imitation import Imitation, as_tensors
 from robostage.learning.settings import SAMPLING_STEPS, Settings
 from robostage.learning.syllabus import Syllabus, gather, links_of
-from robostage.learning.trainer import Team, Trainer, has_bfloat16, team_on
+from robostage.learning.trainer import Team, Trainer, has_bfloat16, team_for
 from robostage.policy.card import Card
 from robostage.policy.runtime import digest_of
 from robostage.takes.catalogue import Selection
@@ -46,14 +45,10 @@ class Job:
 def train(job: Job) -> dict[str, Any] | None:
     """What was made. Of several processes, only the first says."""
     syllabus = gather(job.folders, job.selection, job.settings.completed(), job.cache)
-    job.run_folder.mkdir(parents=True, exist_ok=True)
-    with team_on(job.device) as team:
-        if (lock := files.try_lock(job.run_folder / f".lock{team.rank}")) is None:
-            raise RefusedError(f"another run is training {job.out}")
-        with lock:
-            run = _Run(job, syllabus, team)
-            run.learn()
-            return None if team.rank else run.write()
+    with team_for(job.out, job.device) as team:
+        run = _Run(job, syllabus, team)
+        run.learn()
+        return None if team.rank else run.write()
 
 
 class _Run:

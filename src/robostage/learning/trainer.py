@@ -73,6 +73,43 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+class Subject(torch.nn.Module):
+    """One with nothing held out, and nothing that each process keeps apart."""
+
+    def validate(self) -> dict[str, float]:
+        return {}
+
+    def own_state(self) -> None:
+        return None
+
+    def load_own_state(self, _: None) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def team_for(out: Path, device: str) -> Iterator[Team]:
+    """The only one that trains this file."""
+    (folder := out.with_suffix(".training")).mkdir(parents=True, exist_ok=True)
+    with team_on(device) as team:
+        if (lock := files.try_lock(folder / f".lock{team.rank}")) is None:
+            raise RefusedError(f"another run is training {out}")
+        with lock:
+            yield team
+
+
+@contextlib.contextmanager
+def trained(
+    subject: Subject, out: Path, identity: dict[str, Any], learning_rate: float, device: str, restart: bool
+) -> Iterator["Trainer | None"]:
+    """Trains it in full precision. The first process then has the trainer, and is to write the file."""
+    with team_for(out, device) as team:
+        trainer = Trainer(subject, team, out.with_suffix(".training"), identity, learning_rate, is_mixed=False)
+        if not restart:
+            trainer.resume()
+        trainer.run()
+        yield None if team.rank else trainer
+
+
 class Trainer:
     """A subject is a module with `batch`, `losses`, `validate`, and `own_state` for what each process keeps apart.
 

@@ -3,10 +3,10 @@
 import time
 from pathlib import Path
 
+from robostage.control.reach import Leg, Reach
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.hands.agent import SETTLE_S, Agent, Errand
-from robostage.hands.reach import Leg, Reach
 from robostage.messages import motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
@@ -15,6 +15,8 @@ from robostage.nodes.peers import Status
 from robostage.nodes.program import Program
 from robostage.nodes.rgbd_feeds import RgbdFeeds
 from robostage.rig.frames import world_from_links
+
+_PLAN_LASTS_S = 2.0
 
 
 class AgentNode(RigNode):
@@ -42,7 +44,7 @@ class AgentNode(RigNode):
         self._leg: Leg | None = None
         self._measured: Floats | None = None
         self._take_id: str | None = None
-        self._rested_s, self._keys, self._ended_because = 0.0, 0, ""
+        self._rested_s, self._keys, self._ended_because, self._is_interrupted = 0.0, 0, "", False
         self._take = Status(self, topics.TAKE_STATUS, self._on_take)
         self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
         self.every(0.01, self._advance)
@@ -70,23 +72,37 @@ class AgentNode(RigNode):
                 f"{name} is silent" for name in self._feeds.silent[:1]
             ):
                 raise RefusedError(objection)
-            if self._leg and (wish := self._leg.wish(self._program.commanded)) is not None:
+            now_s, commanded = time.monotonic(), self._program.commanded
+            if self._leg is None:
+                self._look(errand, commanded)
+            elif (wish := self._leg.wish(commanded)) is None:
+                self._rest(errand.is_done, is_interrupted=False)
+            elif not self._program.safety["holding_because"]:
+                self._rested_s = now_s
                 self._program.send(wish)
-            elif self._leg:
-                self._leg, self._rested_s = None, time.monotonic()
-                self._finish("") if errand.is_done else self._program.release()
-            elif self._feeds.oldest_s > self._rested_s + SETTLE_S and (measured := self._measured) is not None:
-                world_from = world_from_links(self.lab.robot, measured[None])
-                shots = self._feeds.snapshot({c.name: world_from[c.link][0] @ self.lab.mount(c) for c in self._cameras})
-                self._leg, self._keys = errand.next_leg(shots(), self._program.commanded, measured), self._keys + 1
-                self._program.begin()
+            elif now_s - self._rested_s < _PLAN_LASTS_S:
+                self._program.send(wish)
+            else:  # the scene may change while the move button is up
+                self._rest(False, is_interrupted=True)
         except RefusedError as error:
             self._finish(str(error))
+
+    def _look(self, errand: Errand, commanded: Floats) -> None:
+        if self._feeds.oldest_s > self._rested_s + SETTLE_S and (measured := self._measured) is not None:
+            world_from = world_from_links(self.lab.robot, measured[None])
+            shots = self._feeds.snapshot({c.name: world_from[c.link][0] @ self.lab.mount(c) for c in self._cameras})
+            self._leg = (errand.same_leg if self._is_interrupted else errand.next_leg)(shots(), commanded, measured)
+            self._keys, self._rested_s = self._keys + (not self._is_interrupted), time.monotonic()
+            self._program.begin()
+
+    def _rest(self, is_done: bool, is_interrupted: bool) -> None:
+        self._leg, self._rested_s, self._is_interrupted = None, time.monotonic(), is_interrupted
+        self._finish("") if is_done else self._program.release()
 
     def _finish(self, because: str) -> None:
         if self._errand:
             self._program.release()
-        self._errand, self._leg, self._ended_because = None, None, because
+        self._errand, self._leg, self._ended_because, self._is_interrupted = None, None, because, False
 
     def health(self) -> Health:
         values = {

@@ -55,7 +55,7 @@ class Feeds:
     def _wanted(self, looks: list[Look]) -> _Wanted:
         live, stills = self._live, topics.DSLR_STILLS
         wanted: _Wanted = {topics.JOINT_STATES: partial(setattr, live, "joints")}
-        wanted |= _decoding(topics.SAFETY_MARKERS, live.on_markers)
+        wanted |= _decoding(topics.SAFETY_MARKERS, live.on_markers) | _decoding(topics.GRASP_MARKERS, live.on_markers)
         if any(feed.is_dslr for feed in live.feeds.values()):
             wanted |= {stills.jpeg: live.on_still} | _decoding(stills.colour_info, live.on_info)
         streams = [name for name, feed in live.feeds.items() if not feed.is_dslr]

@@ -9,10 +9,10 @@ from typing import cast, get_args
 
 import numpy as np
 
+from robostage.control.reach import Reach
 from robostage.errors import RefusedError
 from robostage.hands.landmarks import Landmarker
 from robostage.hands.live import LiveArm
-from robostage.hands.reach import Reach
 from robostage.hands.recording import MOST_CAMERAS, Shot
 from robostage.hands.survey import ModelFinder
 from robostage.hands.tracking import Side, Tracker
@@ -94,7 +94,7 @@ class HandsNode(RigNode):
         if (self._seeing is None or self._seeing.done()) and self._feeds.oldest_s > self._seen_s and not self.ending:
             if self._seeing:
                 self._seeing.result()  # a crash in the worker is the node's
-            self._seen_s = time.monotonic()
+            self._seen_s = self._feeds.oldest_s
             self._seeing = self._worker.submit(self._see, self._feeds.snapshot(self._poses))
 
     def _see(self, shots: Callable[[], list[Shot]]) -> None:

@@ -10,7 +10,7 @@ import av
 from robostage.geometry.arrays import Floats
 from robostage.hands.recording import Shot, reframer_for
 from robostage.media.reframing import Reframer
-from robostage.messages import images, topics
+from robostage.messages import images, stamps, topics
 from robostage.messages import types as msg
 from robostage.nodes.wire import Wire
 from robostage.rig.cameras import Camera
@@ -35,7 +35,7 @@ class RgbdFeeds:
         by_stamp = self._parts[camera]
         (parts := by_stamp.setdefault(msg.to_ns(message.header.stamp), {}))[part] = message
         if len(parts) == count:
-            self._newest[camera] = time.monotonic(), parts
+            self._newest[camera] = time.monotonic() - max(stamps.age_s(message.header), 0.0), parts
         if len(by_stamp) > _PAIRS:
             del by_stamp[next(iter(by_stamp))]
 
@@ -45,7 +45,7 @@ class RgbdFeeds:
 
     @property
     def oldest_s(self) -> float:
-        """When the oldest of the newest frames arrived."""
+        """When the oldest of the newest frames was stamped, in monotonic time."""
         return min(heard_s for heard_s, _ in self._newest.values())
 
     def snapshot(self, world_from_cameras: Mapping[str, Floats]) -> Callable[[], list[Shot]]:

@@ -12,6 +12,7 @@ from robostage.rig.cameras import MAX_CAMERAS, Camera, Dome
 from robostage.rig.fields import AnyCase, Section
 from robostage.rig.hosts import PAPER_SETTINGS, Canon, Host
 from robostage.rig.light import Light
+from robostage.rig.solid import Placed
 from robostage.rig.typed_yaml import Key, KeyedError
 from robostage.rig.volumes import Box, Volume
 
@@ -54,6 +55,8 @@ class Rig(Section):
     keep_out: tuple[Volume, ...] = Field(default=(), max_length=256)
     task: Annotated[TaskName | Literal["empty"] | None, AnyCase] = None
     """What lies on the twin's table, with varied light and distractors. Without it, a plain block and basket."""
+    object: Placed | None = None
+    """On the twin's table, in the place of a task's."""
     controller: Controller = Controller()
     cameras: tuple[Camera, ...] = ()
     dome: Dome | None = None
@@ -112,7 +115,7 @@ class Rig(Section):
     @property
     def is_varied(self) -> bool:
         """Whether the twin's light and distractors change from start to start."""
-        return self.task not in (None, "empty")
+        return self.task not in (None, "empty") or (self.object is not None and self.object.at is None)
 
     @functools.cached_property
     def all_cameras(self) -> list[Camera]:

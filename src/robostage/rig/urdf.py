@@ -28,6 +28,23 @@ class Shape:
     link_from_shape: Floats
     material: str
 
+    def distances_m(self, points_m: Floats) -> Floats:
+        """Signed, of points in its own frame. Past an edge it is understated."""
+        if self.kind == "box":
+            return np.asarray((abs(points_m) - self.half_size_m).max(axis=1))
+        radius_m, half_length_m = (*self.half_size_m, 0.0)[:2]
+        across_m, past_m = np.hypot(points_m[:, 0], points_m[:, 1]), abs(points_m[:, 2]) - half_length_m
+        if self.kind == "cylinder":
+            return np.maximum(across_m - radius_m, past_m)
+        return np.asarray(np.hypot(across_m, past_m.clip(0)) - radius_m)
+
+    def reach_m(self, way: Floats) -> float:
+        """How far it extends along a unit vector of its own frame."""
+        if self.kind == "box":
+            return float(abs(way) @ self.half_size_m)
+        radius_m, half_length_m = (*self.half_size_m, 0.0)[:2]
+        return float(radius_m * (np.hypot(*way[:2]) if self.kind == "cylinder" else 1) + half_length_m * abs(way[2]))
+
 
 @dataclass(frozen=True)
 class Inertial:

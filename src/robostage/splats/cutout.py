@@ -79,7 +79,7 @@ def mesh_of(thing: Cloud, about: About) -> trimesh.Trimesh:
         raise RefusedError("it is too faint to have a surface")
     corners, faces, _, _ = marching_cubes(np.pad(field.reshape(grid_m.shape[:3]), 1, constant_values=1), 1e-4)
     mesh = trimesh.Trimesh(grid_m[0, 0, 0] + (corners - 1) * cell_m, faces, process=False)
-    pieces = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(faces))  # type: ignore[no-untyped-call]
+    pieces = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(faces))
     mesh.update_faces(
         np.bincount(pieces)[pieces] > _LEAST_PIECE_SHARE * np.bincount(pieces).max()
     )  # crumbs and bubbles

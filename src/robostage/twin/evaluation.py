@@ -42,7 +42,7 @@ def task_for(texts: Sequence[str]) -> TaskName:
     """The one that a policy learned, by its takes' texts."""
     names: list[TaskName] = [name for name in get_args(TaskName) if TASKS[name].text in texts]
     if len(names) != 1:
-        raise RefusedError(f"name the task with --task: one of {', '.join(get_args(TaskName))}")
+        raise RefusedError(f"name the task with --task: one of {', '.join(names or get_args(TaskName))}")
     return names[0]
 
 

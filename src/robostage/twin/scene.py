@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 
 import cv2
 import mujoco
@@ -14,7 +15,7 @@ from robostage.rig.frames import world_from_link
 from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER, WORLD, Joint, Link, Robot, Shape
 from robostage.twin import props, variety
-from robostage.twin.tasks.catalogue import TASKS
+from robostage.twin.tasks.catalogue import task_of
 
 TIMESTEP_S = 0.002
 FLOODLIGHT = "floodlight"
@@ -48,28 +49,40 @@ def true_link_from_camera(camera: Camera) -> Floats:
 
 def build_model(lab: Lab) -> mujoco.MjModel:
     spec = build_spec(lab)
-    TASKS[lab.rig.task].add_objects(spec)
+    task_of(lab.rig).add_objects(spec)
     if lab.rig.is_varied:
         variety.add_distractors(spec)
     return spec.compile()
 
 
-def build_spec(lab: Lab) -> mujoco.MjSpec:
-    """The lab, with nothing on its table."""
+def empty_spec() -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
     spec.option.timestep = TIMESTEP_S
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
-    _add_look(spec, lab.robot)
-    bodies = {WORLD: spec.worldbody.add_body(name=WORLD)}
-    for joint in lab.robot.joints:
+    return spec
+
+
+def add_links(
+    spec: mujoco.MjSpec, robot: Robot, root: mujoco.MjsBody, joints: Sequence[Joint]
+) -> dict[str, mujoco.MjsBody]:
+    """The link that `root` is named for, and all that these joints hang on it, which includes the gripper."""
+    bodies = {root.name: root}
+    for joint in joints:
         bodies[joint.child] = bodies[joint.parent].add_body(name=joint.child, **placed_at(joint.parent_from_joint))
         if joint.kind != "fixed" and joint.name != GRIPPER:
             _add_joint(spec, bodies[joint.child], joint)
-    for name, link in lab.robot.links.items():
-        _add_shapes(bodies[name], link, lab.robot)
-    _add_gripper(spec, lab.robot)
+    for name, body in bodies.items():
+        _add_shapes(spec, body, robot.links[name], robot)
+    _add_gripper(spec, robot)
+    return bodies
+
+
+def build_spec(lab: Lab) -> mujoco.MjSpec:
+    """The lab, with nothing on its table."""
+    _add_look(spec := empty_spec(), lab.robot)
+    bodies = add_links(spec, lab.robot, spec.worldbody.add_body(name=WORLD), lab.robot.joints)
     if lab.rig.board:
         props.add_props(spec, lab.rig.board)
     for camera in (camera for camera in lab.rig.all_cameras if camera.position_m):
@@ -115,7 +128,7 @@ def _add_gripper(spec: mujoco.MjSpec, robot: Robot) -> None:
     motor.forcerange = (-_GRIP_FORCE_N, _GRIP_FORCE_N)
 
 
-def _add_shapes(body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
+def _add_shapes(spec: mujoco.MjSpec, body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
     def add(shape: Shape) -> mujoco.MjsGeom:
         size = (*shape.half_size_m, 0, 0)[:3]
         return body.add_geom(type=GEOM_TYPES[shape.kind], size=size, density=0, **placed_at(shape.link_from_shape))
@@ -125,7 +138,7 @@ def _add_shapes(body: mujoco.MjsBody, link: Link, robot: Robot) -> None:
     for shape in link.visuals:
         geom = add(shape)
         geom.contype = geom.conaffinity = 0
-        geom.material = shape.material if shape.material in robot.colours else ""
+        geom.material = shape.material if any(each.name == shape.material for each in spec.materials) else ""
     for shape in link.collisions:
         geom = add(shape)
         geom.group = COLLISION_GROUP

@@ -10,7 +10,7 @@ from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER
 from robostage.twin import variety
 from robostage.twin.scene import TIMESTEP_S, build_model
-from robostage.twin.tasks.catalogue import TASKS
+from robostage.twin.tasks.catalogue import task_of
 from robostage.twin.tasks.task import Side
 from robostage.twin.truth import Truth
 
@@ -21,7 +21,7 @@ class World:
     def __init__(self, lab: Lab, seed: int = 0, side: Side | None = None) -> None:
         self.model = build_model(lab)
         self.data = mujoco.MjData(self.model)
-        self.task, self._is_varied, self._variety = TASKS[lab.rig.task], lab.rig.is_varied, np.zeros(0)
+        self.task, self._is_varied, self._variety = task_of(lab.rig), lab.rig.is_varied, np.zeros(0)
         self.truth = Truth(
             self.data, [joint.name for joint in lab.robot.joints if joint.driver == GRIPPER != joint.name]
         )

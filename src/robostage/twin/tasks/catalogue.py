@@ -3,8 +3,9 @@
 import math
 from typing import Literal
 
-from robostage.rig.schema import TaskName
+from robostage.rig.schema import Rig, TaskName
 from robostage.twin.tasks.bottle import Bottle
+from robostage.twin.tasks.lift import Lift
 from robostage.twin.tasks.one_move import Empty, PickUp, Press, Push
 from robostage.twin.tasks.pick_place import Drop, PickPlace
 from robostage.twin.tasks.slippers import Slippers
@@ -28,6 +29,10 @@ TASKS: dict[TaskName | Literal["empty"] | None, Task] = {
 }
 Stage = Literal["miss", "grasp", "place"]
 _STAYS_S = 0.5
+
+
+def task_of(rig: Rig) -> Task:
+    return Lift(rig.object) if rig.object else TASKS[rig.task]
 
 
 class Score:

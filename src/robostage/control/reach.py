@@ -1,5 +1,6 @@
 """Whether the arm can be at a pose among the scanned scene, and the way there."""
 
+import contextlib
 import itertools
 from dataclasses import replace
 
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 from robostage.control import ik
 from robostage.control.chain import chain_of, forward
 from robostage.control.planner import Move, Planner
+from robostage.control.servo_step import AIMED_GAP
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.rig.frames import world_from_links
 from robostage.rig.loader import Lab
-from robostage.rig.urdf import GRIPPER, WORLD, Shape
+from robostage.rig.urdf import GRIPPER, WORLD
 from robostage.rig.volumes import Volume
 
 OUT_OF_REACH, COLLIDES = "the pose is out of the arm's reach", "the arm would hit something in the scene"
@@ -22,21 +24,9 @@ ABOVE_TABLE_M = 0.015
 """What is lower counts as the table."""
 _THERE_M, _THERE_DEG = 0.004, 3.0
 _RAISES_M = 0.0, 0.004, 0.008, 0.014  # fingertips come nearer to a table than the filter lets a gripper
-_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 _DEEP_M, _LEAST_POINTS = 0.003, 3
 _HANDLED_M, _STRAIGHT_M, _STEP_RAD = 0.07, 0.003, 0.04
-_CELL_M, _MOST_BOXES = 0.04, 200
-
-
-def _distances_m(shape: Shape, points_m: Floats) -> Floats:
-    """Signed, of points in its own frame. Past an edge it is understated."""
-    if shape.kind == "box":
-        return np.asarray((abs(points_m) - shape.half_size_m).max(axis=1))
-    radius_m, half_length_m = (*shape.half_size_m, 0.0)[:2]
-    across_m, past_m = np.hypot(points_m[:, 0], points_m[:, 1]), abs(points_m[:, 2]) - half_length_m
-    if shape.kind == "cylinder":
-        return np.maximum(across_m - radius_m, past_m)
-    return np.asarray(np.hypot(across_m, past_m.clip(0)) - radius_m)
+_CELL_M, _MOST_BOXES, _OVER_M, _CARRIED_M = 0.04, 200, 0.15, 0.05
 
 
 def upright(world_from_tool: Floats) -> Floats:
@@ -57,14 +47,16 @@ class Reach:
     def tool_at(self, joints: Floats) -> Floats:
         return np.asarray(forward(self._chain, joints)[-1])
 
-    def solve(self, start: Floats, world_from_tool: Floats, opening_m: float) -> tuple[Floats, str]:
+    def solve(
+        self, start: Floats, world_from_tool: Floats, opening_m: float, is_exact: bool = False
+    ) -> tuple[Floats, str]:
         """The nearest joints on the branch of `start`, and what is wrong with them.
 
-        The place matters most, so a tool that can't be there at this tilt stands more upright.
+        Unless it must be exact the place matters most, and a tool that can't be there at this tilt stands more upright.
         """
         now, start = self.tool_at(start), np.append(start[:-1], min(opening_m, self.home[-1]))
-        target = min(world_from_tool, world_from_tool @ _HALF_TURN, key=lambda each: poses.angle_deg(now, each))
-        if not (first := self._raised(start, target))[1]:
+        target = poses.nearer_half_turn(world_from_tool, now)
+        if not (first := self._raised(start, target, _RAISES_M[: 1 if is_exact else None]))[1] or is_exact:
             return first
         for share in 0.5, 1.0:
             rotation = poses.nearest_rotation((target + share * (upright(target) - target))[:3, :3])
@@ -72,13 +64,14 @@ class Reach:
                 return other
         return first
 
-    def _raised(self, joints: Floats, target: Floats) -> tuple[Floats, str]:
+    def _raised(self, joints: Floats, target: Floats, raises_m: tuple[float, ...] = _RAISES_M) -> tuple[Floats, str]:
         problem = ""
-        for raise_m in _RAISES_M:
+        for raise_m in raises_m:
             joints, is_there = self._toward(joints, poses.pose((0, 0, raise_m)) @ target)
             if not is_there:
                 return joints, problem or OUT_OF_REACH
-            if not (problem := self._planner.obstacle_at(joints[:-1])):
+            problem = self._planner.obstacle_at(joints[:-1])
+            if self._planner.clearance_at(joints[:-1]) >= AIMED_GAP:  # or the filter would never quite get there
                 break
         return joints, problem
 
@@ -104,7 +97,7 @@ class Reach:
                     sum(shape.half_size_m) + 2 * abs(margin_m),
                 )
                 near = np.flatnonzero(abs(points_m[:, 2] - pose[2, 3]) < most_m)
-                is_within[near] |= _distances_m(shape, (points_m[near] - pose[:3, 3]) @ pose[:3, :3]) < margin_m
+                is_within[near] |= shape.distances_m((points_m[near] - pose[:3, 3]) @ pose[:3, :3]) < margin_m
         return is_within
 
     def hits(self, joints: Floats, scan_m: Floats, fingers: bool = False) -> bool:
@@ -114,20 +107,36 @@ class Reach:
     def route(self, start: Floats, goal: Floats, scan_m: Floats) -> list[Floats]:
         """Waypoints of the arm's joints. The tool goes straight if it can, as a push must, and else around."""
         ends_m = np.array([self.tool_at(each)[:3, 3] for each in (start, goal)])
-        others_m = scan_m[np.linalg.norm(scan_m - ends_m[:, None], axis=2).min(axis=0) > _HANDLED_M]
-        line = self._straight(start, np.append(goal[:-1], start[-1]), halvings=4)
-        on_the_way = (
-            joints
-            for a, b in itertools.pairwise(line)
-            for joints in np.linspace(a, b, 2 + int(np.abs(b - a).max() / _STEP_RAD))[1:]
-        )
-        if not any(
-            self._planner.obstacle_at(each[:-1]) or self.hits(each, others_m, fingers=True) for each in on_the_way
-        ):
-            return [each[:-1] for each in line]
+        apart_m = np.linalg.norm(scan_m - ends_m[:, None], axis=2)
+        others_m = scan_m[apart_m.min(axis=0) > _HANDLED_M]  # which not even the fingers may touch
+
+        def is_clear(path: list[Floats]) -> bool:
+            legs = (
+                np.linspace(a, b, 2 + int(np.abs(b - a).max() / _STEP_RAD))[1:] for a, b in itertools.pairwise(path)
+            )
+            return not any(
+                self._planner.obstacle_at(each[:-1])
+                or self.hits(each, scan_m)
+                or self.hits(each, others_m, fingers=True)
+                for each in itertools.chain.from_iterable(legs)
+            )
+
+        goal = np.append(goal[:-1], start[-1])
+        if not is_clear(path := self._straight(start, goal, halvings=4)):
+            above = [self._toward(each, poses.pose((0, 0, _OVER_M)) @ self.tool_at(each))[0] for each in (start, goal)]
+            for a, b in (start, goal), above:  # the planner can't see what is beside an end, so then it starts higher
+                with contextlib.suppress(RefusedError):
+                    path = [np.append(each, start[-1]) for each in self._planned(a, b, scan_m)]
+                    if is_clear(path := path if a is start else [start, *path, goal]):
+                        break
+            else:
+                raise RefusedError("no clear way through the scene was found")
+        return [each[:-1] for each in path]
+
+    def _planned(self, start: Floats, goal: Floats, scan_m: Floats) -> list[Floats]:
         for end in start, goal:  # a box around what is this near would hold the arm itself
-            others_m = others_m[~self.within(end, others_m, 1.5 * _CELL_M, padded=True)]
-        rig = self.lab.rig.model_copy(update={"keep_out": (*self.lab.rig.keep_out, *_boxes(others_m))})
+            scan_m = scan_m[~self.within(end, scan_m, 1.5 * _CELL_M, padded=True)]
+        rig = self.lab.rig.model_copy(update={"keep_out": (*self.lab.rig.keep_out, *_boxes(scan_m))})
         return Planner(replace(self.lab, rig=rig)).plan(start[:-1], goal[:-1])
 
     def _straight(self, a: Floats, b: Floats, halvings: int) -> list[Floats]:
@@ -139,8 +148,12 @@ class Reach:
                 return [*self._straight(a, middle, halvings - 1), *self._straight(middle, b, halvings - 1)[1:]]
         return [a, b]
 
-    def leg_to(self, start: Floats, world_from_tool: Floats, opening_m: float, scan_m: Floats) -> "Leg":
-        goal, problem = self.solve(start, world_from_tool, opening_m)
+    def leg_to(
+        self, start: Floats, world_from_tool: Floats, opening_m: float, scan_m: Floats, is_exact: bool = False
+    ) -> "Leg":
+        goal, problem = self.solve(start, world_from_tool, opening_m, is_exact)
+        if start[-1] < self.home[-1] - _THERE_M:  # what it holds goes with it
+            scan_m = scan_m[np.linalg.norm(scan_m - self.tool_at(start)[:3, 3], axis=1) > _CARRIED_M]
         if problem := problem or COLLIDES * self.hits(goal, scan_m):
             raise RefusedError(problem)
         return Leg(self.route(start, goal, scan_m), start[-1], goal[-1])

@@ -1,0 +1,83 @@
+"""Shows an object's best grasp that the arm can reach, with its predicted tilt, and does it when asked."""
+
+import time
+from pathlib import Path
+
+from robostage.control.reach import Leg, Reach
+from robostage.errors import RefusedError
+from robostage.grasps.execution import Choice, choose, legs_of
+from robostage.grasps.ranking import tilts_deg
+from robostage.messages import markers, topics
+from robostage.messages.health import Health, Level
+from robostage.nodes.base import RigNode
+from robostage.nodes.program import Program
+from robostage.rig.solid import Placed, read_ranking
+from robostage.rig.urdf import WORLD
+
+_MARKS_S = 0.5
+
+
+class GraspNode(RigNode):
+    name = "grasp"
+    status_topic = topics.GRASP_STATUS
+
+    def __init__(self) -> None:
+        super().__init__()
+        placed = Placed.parse(
+            self.parameter("object", "", "A file of `robostage grasps rank`, then @ and any x,y,yaw_deg")
+        )
+        self._ranking = ranking = read_ranking(Path(placed.ranked))
+        if (world_from_object := placed.world_from_object(ranking.solid)) is None:
+            raise RefusedError("say where the object stands, after an @")
+        self._reach, self._program = Reach(self.lab), Program(self, self.lab)
+        self._choice: Choice = choose(self._reach, ranking, world_from_object)
+        self._legs: list[Leg] = []
+        self._ended_because, self._is_done = "", False
+        outlet, marks = self.publisher(topics.GRASP_MARKERS), self._choice.marks(self._reach).items()
+        self.every(
+            _MARKS_S, lambda: outlet.send(markers.marker_array(time.time_ns(), WORLD, marks, round(3e9 * _MARKS_S)))
+        )
+        self.serve("/grasp/execute", self._execute)
+        self.every(0.01, self._advance)
+
+    def _execute(self) -> str:
+        if why := "it is under way" * bool(self._legs) or self._program.objection():
+            raise RefusedError(why)
+        if self._program.commanded[-1] < self._reach.home[-1] - 0.005:
+            raise RefusedError("the gripper is not open, and may hold something")
+        self._legs, self._ended_because, self._is_done = (
+            legs_of(self._reach, self._choice, self._program.commanded),
+            "",
+            False,
+        )
+        self._program.begin()
+        return "grasping"
+
+    def _advance(self) -> None:
+        try:
+            while self._legs and (wish := self._legs[0].wish(self._program.commanded)) is None:
+                del self._legs[0]
+                if not self._legs:
+                    self._is_done = True
+                    self._program.release()
+            if self._legs and wish is not None:
+                self._program.send(wish)
+        except RefusedError as error:
+            self._legs, self._ended_because = [], str(error)
+
+    def health(self) -> Health:
+        number = self._choice.number
+        holds, tilt_deg = self._ranking.chances[number, 0], tilts_deg(self._ranking)[number]
+        state = "moving" if self._legs else "lifted" if self._is_done else "ready"
+        said = f"grasp {number + 1} of {len(self._ranking.chances)}: {holds:.0%} to hold, tilts {tilt_deg:.0f}°"
+        if self._ended_because:
+            return Health(f"it stopped: {self._ended_because}", Level.WARN, {"state": "stopped"})
+        return Health(said, values={"state": state})
+
+    def wind_down(self) -> bool:
+        self._legs = []
+        self._program.release()
+        return True
+
+
+NODE = GraspNode
