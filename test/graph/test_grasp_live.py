@@ -35,3 +35,6 @@ def test_the_best_grasp_in_reach_is_shown_with_its_tilt_and_lifts_the_object(cap
     assert states[-1].position[8:11] == pytest.approx((0.4, 0.1, 0.075), abs=0.006)
     with pytest.raises(RefusedError, match="may hold something"):
         client.call("/grasp/execute")
+    client.call("/grasp/release")
+    assert client.wait(lambda: status["state"] == "ready", 60), status.health.message
+    assert states[-1].position[8:11] == pytest.approx((0.4, 0.1, 0.025), abs=0.006)

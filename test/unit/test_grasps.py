@@ -13,6 +13,7 @@ from transforms3d.quaternions import quat2mat
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.grasps import checking, scoring, shapes
+from robostage.grasps.examples import examples_of
 from robostage.grasps.generation import Recipe, generate
 from robostage.grasps.gripper import Gripper
 from robostage.grasps.outcomes import Trajectories
@@ -65,9 +66,19 @@ def test_a_mesh_in_millimetres_with_a_hole_or_inside_out_is_the_same_object(tmp_
         read_thing(tmp_path / "e.obj")
 
 
+def test_pieces_count_once_a_scrap_not_at_all_and_a_glb_has_y_up(tmp_path):
+    scrap = trimesh.Trimesh(np.eye(3) / 500 + 0.15, [(0, 1, 2)])
+    pieces = trimesh.creation.box(BAR_M) + trimesh.creation.box(bounds=[(0, -0.01, -0.01), (0.09, 0.01, 0.01)]) + scrap
+    assert read_thing(saved(pieces, tmp_path / "a.obj")).solid(1000).mass_kg == pytest.approx(0.4)
+    can = read_thing(saved(trimesh.creation.box((0.05, 0.12, 0.05)), tmp_path / "can.glb"))
+    assert can.mesh.extents == pytest.approx((0.05, 0.05, 0.12))
+
+
 def test_what_is_too_wide_is_refused_by_its_width_and_a_concave_mesh_keeps_its_gap(gripper, tmp_path):
     with pytest.raises(RefusedError, match=r"too wide for the jaws: 1[012]\d mm"):
         gripper.grasps_of(trimesh.creation.box((0.12,) * 3), 5, np.random.default_rng(0))
+    with pytest.raises(RefusedError, match="too wide for the jaws: 90 mm"):
+        gripper.grasps_of(trimesh.creation.cylinder(0.045, 0.1), 5, np.random.default_rng(0))
     boxes = [((0, 0, 0), (0.12, 0.03, 0.04)), ((0, 0, 0), (0.03, 0.12, 0.04))]
     corner = trimesh.boolean.union([trimesh.creation.box(bounds=each) for each in boxes])
     thing = read_thing(saved(corner, tmp_path / "l.obj"))
@@ -185,6 +196,7 @@ class Bomb:
         ("target", lambda each: each[..., [0, 1, 2, 6, 7, 8, 3, 4, 5]], "check A"),
         ("base_quat", lambda each: np.roll(each, -1, -1), "base_rel"),
         ("obj_pos", lambda each: each[:, :32], "obj_pos is"),
+        ("lifted_mm", lambda each: 9 * each, "lifted_mm is not"),
         ("tilt_band", lambda each: np.full(each.shape, "30+"), "tilt_band"),
         ("split", lambda each: np.array([Bomb()] * len(each)), "split: it holds pickled"),
     ],
@@ -201,13 +213,19 @@ def test_a_check_names_the_object_and_the_key_that_are_wrong(dataset, tmp_path, 
 
 def test_a_run_carries_on_to_the_same_grasps_and_refuses_another_recipe(dataset, tmp_path):
     copy, name = shutil.copytree(dataset, tmp_path / "set"), shapes.name_of(0, 2)
-    (copy / f"outcomes/{name}.json").unlink()
     (copy / f"objects/{name}/grasps.npz").unlink()
     generate(copy, range(5), Recipe(grasps=30, density=2000), workers=1)
     assert np.array_equal(*(np.load(each / f"objects/{name}/grasps.npz")["target"] for each in (copy, dataset)))
     assert (copy / "manifest.csv").read_text() == (dataset / "manifest.csv").read_text()
     with pytest.raises(RefusedError, match="was made with"):
         generate(copy, range(5), Recipe())
+
+
+def test_a_dataset_with_no_outcomes_is_sound_and_gives_the_same_motions(dataset, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "set", ignore=shutil.ignore_patterns("outcomes"))
+    assert checking.check(copy).problems == []
+    for ours, theirs in zip(examples_of(dataset), examples_of(copy), strict=True):
+        assert ours.targets[ours.outcomes == 0] == pytest.approx(theirs.targets, abs=1e-6)
 
 
 def test_auroc_counts_pairs():
@@ -220,6 +238,8 @@ def test_a_model_learns_to_take_a_bar_by_its_middle_and_the_demonstrator_lifts_i
         made["onnx_difference"] < 1e-3,
         run("score", model, dataset, "--split", "train")["outcome_auroc"] > 0.9,
     ) == (True, True)
+    assert made["grasps"] == sum((each.splits == "train").sum() for each in examples_of(dataset)) < 6 * 30
+    assert run("score", model, dataset, "--split", "train")["tilt_error_ratio"] < 0.8
     rows = run("rank", dataset / "objects/my_bar", "--model", model, "--count", 40, "--out", tmp_path / "bar.npz")
     off_middle_m = [abs(row["object_from_tool"][0][3]) for row in rows]
     assert np.mean(off_middle_m[:10]) < 0.5 * np.mean(off_middle_m[-10:])

@@ -1,6 +1,7 @@
 """The grasp world model, on generated objects that it has never seen. Its dataset and model are made once, and kept."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,12 +47,14 @@ def measure(scratch: Path) -> Iterator[Row]:
     extras.require("train")
     from robostage.grasps.training import train
 
-    dataset, path = cache_folder("grasps") / "dataset", cache_folder("grasps") / code_digest("grasps") / "model.onnx"
+    folder = cache_folder("grasps") / code_digest("grasps")
+    dataset, path = folder / "dataset", folder / "model.onnx"
     rows, _ = generate(dataset, range(_OBJECTS), Recipe())
     if (report := checking.check(dataset)).problems:
         raise RefusedError(f"{dataset} is damaged: {report.problems[0]}")
-    count = sum(sum(row["outcomes"].values()) for row in rows)
-    how = f"the larger of checks A and B, on the {report.grasps:,} that held of {count:,} grasps of {len(rows)} objects"
+    counts = sum((Counter[str](row["outcomes"]) for row in rows), Counter[str]())
+    each = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    how = f"the larger of checks A and B, on {counts.total():,} grasps of {len(rows)} objects: {each}"
     yield Row("grasps.roundtrip_error", max(report.target_error, report.pose_error), "", how)
     if not path.exists():
         train(dataset, path, STEPS)
@@ -74,6 +77,6 @@ def measure(scratch: Path) -> Iterator[Row]:
         "grasps.failure_ratio",
         ours / max(theirs, 1),
         "ratio",
-        f"{ours} against {theirs}, of {scores['objects']} objects",
+        f"{ours} against {theirs} of {scores['objects']} objects, and {scores['random_failures']:.1f} at random",
     )
     yield speedup(model)

@@ -16,6 +16,7 @@ SERVICES = {
     "clear": "/arm/clear_fault",
     "reset": "/twin/reset",
     "grasp": "/grasp/execute",
+    "release": "/grasp/release",
     **{verb: f"/hands/{verb}" for verb in get_args(HandsVerb)},
 }
 _LATEST_RESUME_S = 2.0
@@ -31,7 +32,10 @@ class Controls:
     async def ask(self, request: Ask) -> None:
         if (live := self._live) is None:
             raise RefusedError("no graph is running. `robostage launch capture` starts one")
-        if request.do in ("resume", "grasp") and not 0 <= time.monotonic() - request.tick_s < _LATEST_RESUME_S:
+        if (
+            request.do in ("resume", "grasp", "release")
+            and not 0 <= time.monotonic() - request.tick_s < _LATEST_RESUME_S
+        ):
             raise RefusedError(f"that {request.do} was held up on its way, so the arm stays as it is. Ask again")
         if request.do == "reset" and live.status("take")["state"] not in ("", "idle"):
             raise RefusedError("the objects can't be placed anew in the middle of a take")

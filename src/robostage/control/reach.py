@@ -104,7 +104,7 @@ class Reach:
         """The fingers are there to touch things."""
         return bool(self.within(joints, scan_m, -_DEEP_M, fingers).sum() >= _LEAST_POINTS)
 
-    def route(self, start: Floats, goal: Floats, scan_m: Floats) -> list[Floats]:
+    def route(self, start: Floats, goal: Floats, scan_m: Floats, may_detour: bool = True) -> list[Floats]:
         """Waypoints of the arm's joints. The tool goes straight if it can, as a push must, and else around."""
         ends_m = np.array([self.tool_at(each)[:3, 3] for each in (start, goal)])
         apart_m = np.linalg.norm(scan_m - ends_m[:, None], axis=2)
@@ -123,6 +123,8 @@ class Reach:
 
         goal = np.append(goal[:-1], start[-1])
         if not is_clear(path := self._straight(start, goal, halvings=4)):
+            if not may_detour:
+                raise RefusedError("the straight way is not clear")
             above = [self._toward(each, poses.pose((0, 0, _OVER_M)) @ self.tool_at(each))[0] for each in (start, goal)]
             for a, b in (start, goal), above:  # the planner can't see what is beside an end, so then it starts higher
                 with contextlib.suppress(RefusedError):
@@ -149,14 +151,20 @@ class Reach:
         return [a, b]
 
     def leg_to(
-        self, start: Floats, world_from_tool: Floats, opening_m: float, scan_m: Floats, is_exact: bool = False
+        self,
+        start: Floats,
+        world_from_tool: Floats,
+        opening_m: float,
+        scan_m: Floats,
+        is_exact: bool = False,
+        may_detour: bool = True,
     ) -> "Leg":
         goal, problem = self.solve(start, world_from_tool, opening_m, is_exact)
         if start[-1] < self.home[-1] - _THERE_M:  # what it holds goes with it
             scan_m = scan_m[np.linalg.norm(scan_m - self.tool_at(start)[:3, 3], axis=1) > _CARRIED_M]
         if problem := problem or COLLIDES * self.hits(goal, scan_m):
             raise RefusedError(problem)
-        return Leg(self.route(start, goal, scan_m), start[-1], goal[-1])
+        return Leg(self.route(start, goal, scan_m, may_detour), start[-1], goal[-1])
 
 
 def _boxes(points_m: Floats) -> list[Volume]:

@@ -1,5 +1,6 @@
 """The published self-checks, and all else that a grasp dataset says twice."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +53,11 @@ def _wrong_keys(grasps: dict[str, Any], errors: dict[str, Any]) -> list[str]:
             axis=0,
         ),
         f"split is none of {', '.join(published.SPLITS)}": ~np.isin(grasps["split"], published.SPLITS),
+        "split is heldout_object for only some": (is_out := grasps["split"] == "heldout_object") != is_out.any(),
+        **{
+            f"{key} is not of unit length": abs(np.linalg.norm(grasps[key], axis=1) - 1) > 1e-3
+            for key in ("approach", "closing")
+        },
         "lifted_mm is too little": grasps["lifted_mm"] < outcomes.LIFTED_MM,
         "lift_rot_drift_deg is too much": grasps["lift_rot_drift_deg"] > outcomes.DRIFT_DEG,
         "lift_tr_drift_mm is too much": grasps["lift_tr_drift_mm"] > outcomes.DRIFT_MM,
@@ -78,16 +84,44 @@ def _disagreements(root: Path, row: dict[str, str], grasps: dict[str, Any]) -> l
         wrong["grasp_id is not that of the grasps that held"] = not np.array_equal(
             np.flatnonzero(labels == "held"), grasps["grasp_id"]
         )
+        wrong["split in its outcomes is not the manifest's"] = (
+            (stored["split"] == "heldout_object") != (row["split"].lower() == "held-out")
+        ).any()
+        if count == (is_held := labels == "held").sum():
+            twice = runs.measures() | {"obj_pos": runs.obj_pos[:, : H + 1], "grasp_point": stored["grasp_point"]}
+            wrong |= {
+                f"{key} is not its outcomes'": not np.allclose(each[is_held], grasps[key], atol=1e-4)
+                for key, each in twice.items()
+            }
     return [what for what, is_wrong in wrong.items() if is_wrong]
+
+
+def _of_cloud(features: Any) -> list[str]:
+    wrong = {
+        "mu is not in metres about the object's middle": abs(np.median(features[:, :3], axis=0)).max() > 1
+        or features[:, :3].std() > 1,
+        "scale is negative": (features[:, 7:10] < 0).any(),
+        "is_completed is not 0 or 1": not np.isin(features[:, 11], (0, 1)).all(),
+    }
+    return [what for what, is_wrong in wrong.items() if is_wrong]
+
+
+def _json_lacks(root: Path, names: set[str]) -> list[str]:
+    """Its layout is not published, so it must only be JSON that names each object."""
+    try:
+        text = json.dumps(json.loads((root / "manifest.json").read_bytes()), ensure_ascii=False)
+    except (OSError, ValueError, RecursionError) as error:
+        return [str(error)]
+    return [f"it lacks {name}" for name in sorted(names - set(text.split('"')))[:1]]
 
 
 def check(root: Path) -> Report:
     rows, count, worst, problems = published.read_manifest(root), 0, np.zeros(2), list[tuple[str, str]]()
     for row in rows:
         try:
-            published.read_features(root / row["point_cloud"])
+            found = _of_cloud(published.read_features(root / row["point_cloud"]))
             grasps = published.read_grasps(root / row["grasps"])
-            found = _disagreements(root, row, grasps)
+            found += _disagreements(root, row, grasps)
             if len(grasps["split"]):
                 found += _wrong_keys(grasps, errors := errors_of(grasps))
                 count, worst = (
@@ -101,11 +135,14 @@ def check(root: Path) -> Report:
     problems += [
         (each.name, "it is not in the manifest") for each in sorted(root.glob("objects/*/")) if each.name not in listed
     ]
+    problems += [("manifest.json", each) for each in _json_lacks(root, listed)]
     for name, width in published.STATISTICS.items():
         try:
             arrays = read_arrays(path, "mean", "std") if (path := root / "normalization" / name).exists() else {}
             problems += [
-                (name, f"{key} has no {width} values") for key, each in arrays.items() if each.shape[-1:] != (width,)
+                (name, f"{key} is not {width} finite values")
+                for key, each in arrays.items()
+                if each.shape[-1:] != (width,) or each.dtype.kind != "f" or not np.isfinite(each).all()
             ]
         except RefusedError as error:
             problems.append((name, str(error)))

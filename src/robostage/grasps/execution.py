@@ -15,7 +15,7 @@ from robostage.messages.markers import Key, Mark
 from robostage.rig.marks import wished_arm
 from robostage.rig.solid import Ranking
 
-_BACK_M, _MOST_TRIED, _SCAN_M = 0.1, 1000, 0.005
+_BACK, _MOST_TRIED, _SCAN_M, _LEAST_CHANCE = poses.pose((0, 0, -0.1)), 1000, 0.005, 0.5
 _NOW, _PREDICTED = (0.85, 0.85, 0.85, 1.0), (1.0, 0.3, 0.8, 1.0)
 _NOTHING = np.zeros((0, 3))
 
@@ -50,21 +50,36 @@ def legs_of(reach: Reach, choice: Choice, start: Floats) -> list[Leg]:
     object_m = poses.apply(choice.world_from_object, np.concatenate(surfaces_m))
     tool, legs = choice.world_from_tool, list[Leg]()
     for pose, opening_m, scan_m in (
-        (tool @ poses.pose((0, 0, -_BACK_M)), reach.home[-1], object_m),
+        (tool @ _BACK, reach.home[-1], object_m),
         (tool, 0.0, object_m),
         (poses.pose((0, 0, LIFT_M)) @ tool, 0.0, _NOTHING),
     ):
-        legs.append(reach.leg_to(legs[-1].goal if legs else start, pose, opening_m, scan_m, is_exact=True))
+        legs.append(
+            reach.leg_to(legs[-1].goal if legs else start, pose, opening_m, scan_m, is_exact=True, may_detour=not legs)
+        )
     return legs
 
 
 def choose(reach: Reach, ranking: Ranking, world_from_object: Floats) -> Choice:
     """From the arm's home."""
     first_problem = ""
-    for number in range(min(len(ranking.chances), _MOST_TRIED)):
+    for number in np.flatnonzero(ranking.chances[:_MOST_TRIED, 0] >= _LEAST_CHANCE).tolist():
         try:
             legs_of(reach, choice := Choice(ranking, number, world_from_object), reach.home)
             return choice
         except RefusedError as error:
             first_problem = first_problem or str(error)
-    raise RefusedError(f"the arm can do none of the grasps where the object stands. Of the best: {first_problem}")
+    if not first_problem:
+        raise RefusedError(f"no grasp is likely to hold: the best has a chance of {ranking.chances[0, 0]:.0%}")
+    raise RefusedError(f"the arm can do no likely grasp where the object stands. Of the best: {first_problem}")
+
+
+def legs_back(reach: Reach, choice: Choice, start: Floats) -> list[Leg]:
+    """Down, open, and out."""
+    down = reach.leg_to(start, choice.world_from_tool, reach.home[-1], _NOTHING, is_exact=True, may_detour=False)
+    return [
+        down,
+        reach.leg_to(
+            down.goal, choice.world_from_tool @ _BACK, reach.home[-1], _NOTHING, is_exact=True, may_detour=False
+        ),
+    ]

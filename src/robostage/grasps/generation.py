@@ -47,7 +47,7 @@ class Recipe:
     density: float = 1000.0
     """Of every object, in kilograms a cubic metre."""
     held_out: float = 0.2
-    """The share of generated objects that are never trained on. Your own always are."""
+    """The share of generated objects that are never trained on. Your own are all trained on."""
     rig: str = "sim"
     """Whose gripper to use."""
     seed: int = 0
@@ -130,10 +130,13 @@ def _make(root: Path, recipe: Recipe, unit: Unit, source: Path | int) -> dict[st
 
 
 def _rows(root: Path) -> dict[str, dict[str, Any]]:
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for path in sorted((root / "outcomes").glob("*.npz")):
         try:
-            rows[path.stem] = json.loads(path.with_suffix(".json").read_bytes())
+            row = json.loads(path.with_suffix(".json").read_bytes())
+            rows |= (
+                {path.stem: row} if all((root / row[key]).exists() for key in ("mesh", "point_cloud", "grasps")) else {}
+            )
         except (FileNotFoundError, ValueError):
             continue  # it is made again
     return rows

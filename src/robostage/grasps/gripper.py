@@ -50,7 +50,7 @@ class Gripper:
     def grasps_of(self, mesh: trimesh.Trimesh, count: int, random: np.random.Generator) -> list[Grasp]:
         """Up to so many, on an object that stands on a table. They are as rough as a camera's would be."""
         points_m, normals, _ = surface_of(mesh, _SAMPLES)
-        grasps, narrowest_m, table_m = list[Grasp](), np.inf, float(mesh.bounds[0, 2])
+        grasps, table_m = list[Grasp](), float(mesh.bounds[0, 2])
         for _ in range(-(-count * _TRIES_EACH // _ROUND) + 4):
             firsts = random.integers(_SAMPLES, size=_ROUND)
             closings = _unit(random.normal(0, _CONE_RAD, (_ROUND, 3)) - normals[firsts])
@@ -63,7 +63,6 @@ class Gripper:
             is_opposite = (apart_m2 - along_m**2 < _ON_LINE_M**2) & (along_m > 0.002) & (closings @ normals.T > _FACING)
             # Across all that fits between the jaws, or else across a wall.
             widths_m = np.where(is_opposite & (along_m < self.open_m - 2 * _CLEAR_M), along_m, 0).max(axis=1)
-            narrowest_m = min(narrowest_m, along_m[is_opposite].min(initial=np.inf))
             for first, closing, width_m in zip(firsts, closings, widths_m.tolist(), strict=True):
                 centre_m = points_m[first] + closing * (width_m / 2 + random.normal(0, _OFF_CENTRE_M))
                 if (
@@ -76,11 +75,11 @@ class Gripper:
                         return grasps
         if grasps:
             return grasps
-        if self.open_m - 2 * _CLEAR_M <= narrowest_m < np.inf:
-            raise RefusedError(
-                f"it is too wide for the jaws: {1000 * narrowest_m:.0f} mm at its narrowest, "
-                f"and they open {1000 * self.open_m:.0f}"
-            )
+        angles_rad, most_m = np.radians(np.arange(180)), self.open_m - 2 * _CLEAR_M
+        narrowest_m = np.ptp(mesh.convex_hull.vertices[:, :2] @ [np.cos(angles_rad), np.sin(angles_rad)], axis=0).min()
+        if narrowest_m > most_m:
+            widths = f"{1000 * narrowest_m:.0f} mm across at its narrowest, and they take {1000 * most_m:.0f}"
+            raise RefusedError(f"it is too wide for the jaws: {widths}")
         raise RefusedError(
             "no two of its faces that oppose each other can be reached from above, clear of it and of the table"
         )

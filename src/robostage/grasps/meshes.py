@@ -6,15 +6,18 @@ from typing import Literal
 import numpy as np
 import trimesh
 from scipy.sparse import coo_array, csgraph
+from scipy.spatial import KDTree
 
 from robostage import extras
 from robostage.errors import RefusedError
+from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
-from robostage.grasps.things import ShapeClass, Thing, gaussians_on
+from robostage.grasps.things import ShapeClass, Thing, gaussians_on, surface_of
 
 Unit = Literal["auto", "m", "cm", "mm", "in"]
 SUFFIXES = ".obj", ".stl", ".ply", ".glb", ".off"
 SMALLEST_M, LARGEST_M, MOST_BYTES = 0.005, 0.6, 512 << 20
+_SCRAP, _MOST_PIECES, _THINNEST_M, _PROBES = 0.002, 200, 1e-4, 10_000
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 _SURELY_MM, _CONVEX_SHARE, _MOST_PARTS, _MOST_HOLES_SHARE = 30, 0.95, 16, 0.5
 
@@ -45,8 +48,40 @@ def _closed(mesh: trimesh.Trimesh) -> trimesh.Trimesh:
     return trimesh.Trimesh(np.vstack([mesh.vertices, middles_m]), np.vstack([mesh.faces, fans]), process=False)
 
 
-def read_mesh(path: Path, unit: Unit) -> tuple[trimesh.Trimesh, int, tuple[str, ...]]:
-    """Closed, facing outward and in metres. Also how many of its faces are its own, and what was done to it."""
+def _solid(mesh: trimesh.Trimesh) -> tuple[trimesh.Trimesh, Floats, list[str]]:
+    """One closed surface, from pieces that may be open, overlap or be scraps."""
+    labels = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(mesh.faces))
+    areas = np.bincount(labels, mesh.area_faces)
+    pieces = [
+        trimesh.Trimesh(mesh.vertices, mesh.faces[labels == n])
+        for n in np.argsort(-areas)[:_MOST_PIECES]
+        if areas[n] > _SCRAP * areas.max()
+    ]
+    pairs = [(own, closed) for own in pieces if abs((closed := _closed(own)).volume) > _THINNEST_M * closed.area]
+    if (
+        not pairs
+        or (made_up := 1 - sum(own.area for own, _ in pairs) / sum(each.area for _, each in pairs)) > _MOST_HOLES_SHARE
+    ):
+        raise RefusedError("it encloses nothing: it is a sheet, or is mostly holes")
+    samples = [(*surface_of(closed, _PROBES), len(own.faces)) for own, closed in pairs]
+    probes = np.concatenate([np.column_stack([points_m, faces >= own]) for points_m, _, faces, own in samples])
+    shells = [closed for _, closed in pairs]
+    for each in shells if shells[0].volume < 0 else ():
+        each.invert()
+    solids, cavities = ([each for each in shells if (each.volume > 0) == is_solid] for is_solid in (True, False))
+    if len(solids) > 1 and not all(each.is_volume for each in solids):
+        raise RefusedError("it is in several pieces, some of which cross themselves. Make it one closed surface")
+    whole = trimesh.boolean.union(solids, engine="manifold") if len(solids) > 1 else solids[0]
+    said = {
+        f"{len(areas) - len(pairs)} scrap(s) were dropped": len(areas) > len(pairs),
+        f"its holes were closed, which made up {made_up:.0%} of it": made_up > 1e-9,
+        f"its {len(solids)} pieces are taken as one rigid thing": len(solids) > 1,
+    }
+    return sum(cavities, whole), probes, [note for note, holds in said.items() if holds]
+
+
+def read_mesh(path: Path, unit: Unit) -> tuple[trimesh.Trimesh, Floats, tuple[str, ...]]:
+    """Closed, facing outward and in metres. Also points on it with whether each is made up, and what was done."""
     try:
         loaded = trimesh.load_mesh(path, path.suffix[1:].lower(), skip_materials=True)
         mesh = trimesh.Trimesh(loaded.vertices, loaded.faces, validate=True)  # joined again where textures split it
@@ -57,16 +92,10 @@ def read_mesh(path: Path, unit: Unit) -> tuple[trimesh.Trimesh, int, tuple[str, 
     scale, notes = metres_per_unit(float(mesh.extents.max()), unit)
     mesh.apply_scale(scale)
     trimesh.repair.fix_winding(mesh)
-    closed = _closed(mesh)
-    if closed.volume < 0:
-        closed.invert()
-    if (made_up := 1 - mesh.area / closed.area) > _MOST_HOLES_SHARE or not closed.volume > 1e-4 * closed.area:
-        raise RefusedError("it encloses nothing: it is a sheet, or is mostly holes")
-    return (
-        closed,
-        len(mesh.faces),
-        (*notes, *(f"its holes were closed, which made up {made_up:.0%} of it",) * (closed is not mesh)),
-    )
+    if path.suffix.lower() == ".glb":  # glTF has y up
+        mesh.apply_transform(poses.pose(rotation=poses.rotation_from_rpy(np.pi / 2, 0, 0)))
+    whole, probes, more = _solid(mesh)
+    return whole, probes, (*notes, *more)
 
 
 def decomposed(mesh: trimesh.Trimesh) -> tuple[ShapeClass, list[Floats]]:
@@ -83,6 +112,7 @@ def decomposed(mesh: trimesh.Trimesh) -> tuple[ShapeClass, list[Floats]]:
 
 
 def thing_of_mesh(name: str, path: Path, unit: Unit) -> Thing:
-    mesh, own_faces, notes = read_mesh(path, unit)
-    shape_class, parts_m = decomposed(mesh)
-    return Thing(name, shape_class, mesh, gaussians_on(mesh, own_faces), parts_m, notes=notes)
+    mesh, probes, notes = read_mesh(path, unit)
+    (shape_class, parts_m), features = decomposed(mesh), gaussians_on(mesh)
+    features[:, -1] = probes[KDTree(probes[:, :3]).query(features[:, :3])[1], 3]
+    return Thing(name, shape_class, mesh, features, parts_m, notes=notes)

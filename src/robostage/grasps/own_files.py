@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.grasps.outcomes import H, Trajectories
+from robostage.grasps.published import GRASP_SHAPES, check_shapes
 from robostage.rig.solid import Solid, read_own, write_own
 
 _PER_GRASP = "grasp_id", "split", "grasp_point", "approach", "closing"
@@ -28,12 +28,6 @@ def write_outcomes(
 
 def read_outcomes(path: Path) -> tuple[Trajectories, dict[str, Any]]:
     arrays = read_own(path, *Trajectories._fields, *_PER_GRASP, "outcome")
-    for key, width in zip(Trajectories._fields, (3, 4, 3, 4), strict=True):
-        values = arrays[key]
-        if (
-            values.shape != (*arrays["outcome"].shape, 2 * H + 1, width)
-            or values.dtype.kind != "f"
-            or not np.isfinite(values).all()
-        ):
-            raise RefusedError(f"{path}: {key} should be finite, with {2 * H + 1} frames of {width} for each outcome")
+    shapes = {key: (2 * H + 1, 4 if "quat" in key else 3) for key in Trajectories._fields}
+    check_shapes(path, arrays, GRASP_SHAPES | shapes | {"outcome": ()})
     return Trajectories(*(arrays.pop(key).astype(float) for key in Trajectories._fields)), arrays

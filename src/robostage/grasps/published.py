@@ -149,11 +149,11 @@ def read_manifest(root: Path) -> list[dict[str, str]]:
     return rows
 
 
-def _check_shapes(path: Path, arrays: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> None:
+def check_shapes(path: Path, arrays: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> None:
     counts = [len(each) for each in arrays.values() if each.ndim]
     count = max(counts, key=counts.count, default=0)
     for key, values in arrays.items():
-        kinds = "US" if key in ("tilt_band", "split") else "iu" if key == "grasp_id" else "f"
+        kinds = "US" if key in ("tilt_band", "split", "outcome") else "iu" if key == "grasp_id" else "f"
         if values.shape != (count, *shapes[key]) or values.dtype.kind not in kinds:
             wanted = f"{(count, *shapes[key])} of {_KINDS[kinds]}"
             raise RefusedError(f"{path}: {key} is {values.shape} of {values.dtype}, and should be {wanted}")
@@ -165,12 +165,12 @@ def _check_shapes(path: Path, arrays: Mapping[str, Any], shapes: Mapping[str, tu
 
 def read_features(path: Path) -> Floats:
     arrays = read_arrays(path, *CLOUD_WIDTHS)
-    _check_shapes(path, arrays, {key: (width,) for key, width in CLOUD_WIDTHS.items()} | {"is_completed": ()})
+    check_shapes(path, arrays, {key: (width,) for key, width in CLOUD_WIDTHS.items()} | {"is_completed": ()})
     if not len(arrays["mu"]):
         raise RefusedError(f"{path}: mu is empty")
     return np.column_stack(list(arrays.values())).astype(float)
 
 
 def read_grasps(path: Path) -> dict[str, Any]:
-    _check_shapes(path, arrays := read_arrays(path, *GRASP_SHAPES), GRASP_SHAPES)
+    check_shapes(path, arrays := read_arrays(path, *GRASP_SHAPES), GRASP_SHAPES)
     return {key: each.astype({"f": float, "S": str}.get(each.dtype.kind, each.dtype)) for key, each in arrays.items()}

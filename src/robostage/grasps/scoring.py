@@ -42,7 +42,9 @@ def score(model: WorldModel, root: Path, split: str) -> dict[str, Any]:
         rows.append((poses.angle_deg(made, true), poses.angle_deg(true, np.eye(4)), chances[:, 0], is_held))
         failures += ~is_held[[chances[:, 0].argmax(), np.linalg.norm(each.centres_m[own], axis=1).argmin()]]
     if not rows:
-        raise RefusedError(f"{root} has no grasps in the split {split}")
+        raise RefusedError(
+            f"{root} has no grasps in the split {split}. For new grasps of its own objects, give --split valgrasp"
+        )
     errors_deg, tilts_deg, holds, is_held = map(np.concatenate, zip(*rows, strict=True))
     tilts = is_held & (tilts_deg > _TILTS_DEG)
     return {
@@ -54,6 +56,7 @@ def score(model: WorldModel, root: Path, split: str) -> dict[str, Any]:
         "tilt_error_ratio": _ratio(errors_deg[tilts].sum(), tilts_deg[tilts].sum()),
         "held_error_ratio": _ratio(errors_deg[is_held].sum(), tilts_deg[is_held].sum()),
         "outcome_auroc": auroc(holds, is_held),
-        "top_ranked_failures": int(failures[0]),
-        "centroid_failures": int(failures[1]),
+        "top_ranked_failures": None if is_held.all() else int(failures[0]),
+        "centroid_failures": None if is_held.all() else int(failures[1]),
+        "random_failures": None if is_held.all() else sum(float(1 - row[3].mean()) for row in rows),
     }

@@ -69,10 +69,8 @@ def discs(points_m: Floats, normals: Floats, radius_m: float, is_completed: Any)
     return np.column_stack([points_m, wxyz, rest, np.broadcast_to(is_completed, len(z))])
 
 
-def gaussians_on(mesh: trimesh.Trimesh, own_faces: int | None = None) -> Floats:
-    """Faces after the first `own_faces` were made up."""
-    points_m, normals, faces = surface_of(mesh, _GAUSSIANS)
-    return discs(points_m, normals, (mesh.area / _GAUSSIANS) ** 0.5 / 2, faces >= (own_faces or len(mesh.faces)))
+def gaussians_on(mesh: trimesh.Trimesh) -> Floats:
+    return discs(*surface_of(mesh, _GAUSSIANS)[:2], (mesh.area / _GAUSSIANS) ** 0.5 / 2, False)
 
 
 def some_points(features: Floats, random: np.random.Generator) -> Floats:

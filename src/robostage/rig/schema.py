@@ -115,7 +115,9 @@ class Rig(Section):
     @property
     def is_varied(self) -> bool:
         """Whether the twin's light and distractors change from start to start."""
-        return self.task not in (None, "empty") or (self.object is not None and self.object.at is None)
+        return self.task not in (None, "empty") or (
+            self.object is not None and not (self.object.at or self.object.as_scanned)
+        )
 
     @functools.cached_property
     def all_cameras(self) -> list[Camera]:

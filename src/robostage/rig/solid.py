@@ -95,6 +95,7 @@ class Placed(Section):
     ranked: str
     at: tuple[float, float, float] | None = None
     """x and y in metres, and yaw in degrees."""
+    as_scanned: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Placed":
@@ -105,7 +106,7 @@ class Placed(Section):
             scanned = ranking.world_from_object
             if not abs(scanned[2, 3] - ranking.solid.height_m) < _ON_TABLE_M or scanned[2, 2] < _UPRIGHT:
                 raise RefusedError("this object was not scanned standing on the arm's table. Give at:=x,y,yaw_deg")
-            return cls(ranked=str(file), at=(*scanned[:2, 3], np.degrees(poses.rpy_of(scanned)[2])))
+            return cls(ranked=str(file), as_scanned=True)
         try:
             x_m, y_m, yaw_deg = map(float, re.split(r"[,;\s]+", place.strip(" []()"))) if has_place else (0, 0, 0)
         except ValueError as error:
@@ -114,10 +115,10 @@ class Placed(Section):
             raise RefusedError(f"{place!r} is not x and y in metres, and a yaw in degrees")
         return cls(ranked=str(file), at=(x_m, y_m, yaw_deg) if has_place else None)
 
-    def world_from_object(self, solid: Solid) -> Floats | None:
-        return self.at and poses.pose(
-            (*self.at[:2], solid.height_m), poses.rotation_from_rpy(0, 0, np.radians(self.at[2]))
-        )
+    def world_from_object(self, ranking: Ranking) -> Floats | None:
+        if self.at is None:
+            return ranking.world_from_object if self.as_scanned else None
+        return poses.pose((*self.at[:2], ranking.solid.height_m), poses.rotation_from_rpy(0, 0, np.radians(self.at[2])))
 
 
 def read_ranking(path: Path) -> Ranking:

@@ -33,7 +33,7 @@ const actions = {
   discard: () => relabel({ discarded: true }),
   restore: () => (discardedId ? send({ do: "relabel", take: discardedId, discarded: false }) : relabel({ discarded: false })),
 };
-for (const verb of ["reset", "halt", "resume", "clear", "grasp", "go", "grip", "raise", "lower", "turn", "place", "follow"]) actions[verb] = () => send({ do: verb });
+for (const verb of ["reset", "halt", "resume", "clear", "grasp", "release", "go", "grip", "raise", "lower", "turn", "place", "follow"]) actions[verb] = () => send({ do: verb });
 for (const [id, action] of Object.entries(actions)) $(`#${id}`).onclick = action;
 
 for (const name of ["task", "operator"]) {

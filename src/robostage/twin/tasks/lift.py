@@ -32,7 +32,7 @@ class Lift(Task):
 
     def __init__(self, placed: Placed) -> None:
         self._ranking = read_ranking(Path(placed.ranked))
-        self._pose = placed.world_from_object(self._ranking.solid)
+        self._pose = placed.world_from_object(self._ranking)
 
     def add_objects(self, spec: mujoco.MjSpec) -> None:
         add_solid(spec, self._ranking.solid)
