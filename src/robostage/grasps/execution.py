@@ -17,6 +17,7 @@ from robostage.rig.solid import Ranking
 
 _BACK, _MOST_TRIED, _SCAN_M, _LEAST_CHANCE = poses.pose((0, 0, -0.1)), 1000, 0.005, 0.5
 _NOW, _PREDICTED = (0.85, 0.85, 0.85, 1.0), (1.0, 0.3, 0.8, 1.0)
+_AXES_PAST_M = 0.06
 _NOTHING = np.zeros((0, 3))
 
 
@@ -35,6 +36,9 @@ class Choice(NamedTuple):
         edges_m = np.concatenate(
             [each.vertices[each.face_adjacency_edges[each.face_adjacency_angles > 0.3]] for each in hulls]
         )
+        # Its axes stand out past it, and show a small tilt better than its outline does.
+        axes_m = np.eye(3)[:, None] * [[-1], [1]] * (abs(edges_m).max() + _AXES_PAST_M)
+        edges_m = np.concatenate([edges_m, axes_m])
         ends_m, moved = tuple(map(tuple, edges_m.reshape(-1, 3).tolist())), self.ranking.object_from_moved[self.number]
         joints = reach.solve(reach.home, self.world_from_tool, reach.home[-1], is_exact=True)[0]
         marks = {("grasp", key[1]): mark for key, mark in wished_arm(reach.lab.robot, joints).items()}

@@ -105,8 +105,7 @@ def _make(root: Path, recipe: Recipe, unit: Unit, source: Path | int) -> dict[st
         runs.labels(),
     )
     held = {key: each[labels == "held"] for key, each in grasps.items()}
-    scanned_at = np.full((4, 4), np.nan) if thing.source_from_object is None else thing.source_from_object
-    write_outcomes(outcomes_path(root, thing.name), runs, grasps, solid, scanned_at)
+    write_outcomes(outcomes_path(root, thing.name), runs, grasps, solid, thing.source_from_object)
     row = (
         published.write_object(root, thing, held)
         | fidelity(thing)

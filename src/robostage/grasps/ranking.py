@@ -30,8 +30,9 @@ def rank(model: WorldModel, gripper: Gripper, thing: Thing, object_from_tools: S
         published.objects_of(targets[:, -1:], np.eye(4)[None], bases)[:, 0],
         np.argsort(-chances[:, 0], kind="stable"),
     )
-    scanned_at = np.full((4, 4), np.nan) if thing.source_from_object is None else thing.source_from_object
-    return Ranking(thing.solid(model.card.density_kg_m3), tools[order], chances[order], moved[order], scanned_at)
+    return Ranking(
+        thing.solid(model.card.density_kg_m3), tools[order], chances[order], moved[order], thing.source_from_object
+    )
 
 
 def tilts_deg(ranking: Ranking) -> Floats:

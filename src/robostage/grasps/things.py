@@ -15,6 +15,7 @@ from robostage.rig.solid import Solid
 ShapeClass = Literal["convex", "bottle-can", "concave", "handled", "other"]
 CLOUD_WIDTHS = {"mu": 3, "rot_quat": 4, "scale": 3, "opacity": 1, "is_completed": 1}
 """The twelve features, in their order."""
+_NOWHERE = np.full((4, 4), np.nan)
 POINTS = 4096
 """That the world model is shown."""
 _GAUSSIANS, _SOLID_LOGIT, _COVERED_M, _PROBES = 16_384, 4.0, 0.0025, 100_000
@@ -28,8 +29,8 @@ class Thing(NamedTuple):
     parts_m: Sequence[Floats]
     colours: Floats | None = None
     """Of a splat: each Gaussian's 48 harmonics."""
-    source_from_object: Floats | None = None
-    """Of a splat: where it was in its own file."""
+    source_from_object: Floats = _NOWHERE
+    """Of a splat: where it was in its own file. Otherwise NaN."""
     notes: tuple[str, ...] = ()
 
     def moved(self, new_from_old: Floats) -> "Thing":
@@ -40,9 +41,7 @@ class Thing(NamedTuple):
             mesh=self.mesh.copy().apply_transform(new_from_old),
             features=features,
             parts_m=[poses.apply(new_from_old, each) for each in self.parts_m],
-            source_from_object=None
-            if self.source_from_object is None
-            else self.source_from_object @ poses.inverse(new_from_old),
+            source_from_object=self.source_from_object @ poses.inverse(new_from_old),
         )
 
     def solid(self, density_kg_m3: float) -> Solid:
