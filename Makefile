@@ -24,8 +24,8 @@ ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
 	chrt --idle 0 $(BIN)/pytest -m patient --timeout 0 > .venv/patient.log 2>&1 & \
-	$(BIN)/pytest --reruns 2 --numprocesses 4 --maxschedchunk 1 -m 'not (alone or patient or last)' && \
-	$(BIN)/pytest --reruns 2 -m alone && \
+	$(BIN)/pytest --reruns 2 --rerun-show-tracebacks --numprocesses 4 --maxschedchunk 1 -m 'not (alone or patient or last)' && \
+	$(BIN)/pytest --reruns 2 --rerun-show-tracebacks -m alone && \
 	$(BIN)/pytest -m last test/unit/test_splats.py test/unit/test_reconstruct.py; status=$$?; \
 	wait $$! || status=1; cat .venv/patient.log; exit $$status
 endif

@@ -1,5 +1,6 @@
 """The shipped policy in one running graph: unasked rollouts, a takeover, a stale camera, and blinded trials."""
 
+import contextlib
 import csv
 import os
 import shutil
@@ -42,6 +43,14 @@ def graph(tmp_path_factory):
         graph.wait_until_ready()
         yield graph
         print(graph.log)
+
+
+@pytest.fixture(autouse=True)
+def no_take_left_open(graph):
+    """Or one failure would fail every later try."""
+    yield
+    with contextlib.suppress(RefusedError):
+        graph.client.call("/take/stop")
 
 
 def follows(graph, source):
@@ -175,9 +184,21 @@ def test_a_camera_that_was_knocked_stops_the_policy(graph):
     client, verdicts = graph.client, graph.client.publisher(topics.VERDICT)
     client.call("/take/start")
     assert follows(graph, "policy")
-    for name, is_stopped in ("dslr01", False), ("dslr01 side", True):
-        verdicts.send(diagnostics(time.time_ns(), "inspector", Health("", values={"displaced_cameras": name})))
-        assert client.wait(lambda: graph.policy["running"] == "false", 3 if is_stopped else 0.5) == is_stopped
-    with pytest.raises(RefusedError, match="side has moved"):
-        client.call("/policy/start")
-    client.call("/take/stop")
+    assert client.wait(lambda: graph.policy["running"] == "true" and verdicts.listeners, 5)
+    (inspector := node_process(graph, "inspector")).suspend()  # its own verdicts would undo these
+
+    def is_stopped_by(displaced, within_s):
+        verdict = Health("", values={"displaced_cameras": displaced})
+        telling = client.every(0.1, lambda: verdicts.send(diagnostics(time.time_ns(), "inspector", verdict)))
+        client.wait(lambda: "has moved" in graph.policy.health.message, within_s)
+        telling.cancel()
+        return "has moved" in graph.policy.health.message
+
+    try:
+        assert not is_stopped_by("dslr01", 0.7)
+        assert is_stopped_by("dslr01 side", 5)
+        assert graph.policy["running"] == "false"
+        with pytest.raises(RefusedError, match="side has moved"):
+            client.call("/policy/start")
+    finally:
+        inspector.resume()

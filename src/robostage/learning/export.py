@@ -37,10 +37,10 @@ class _Deployed(nn.Module):
 
 
 def _traced(
-    module: nn.Module, example: Sequence[Tensor], inputs: list[str], outputs: list[str], axes: Axes | None
+    module: nn.Module, example: Sequence[Tensor], inputs: list[str], outputs: list[str], axes: Axes | None, fold: bool = True
 ) -> onnx.ModelProto:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        names = {"input_names": inputs, "output_names": outputs, "dynamic_axes": axes}
+        names = {"input_names": inputs, "output_names": outputs, "dynamic_axes": axes, "do_constant_folding": fold}
         torch.onnx.export(
             module.eval(), tuple(example), written := io.BytesIO(), opset_version=OPSET, dynamo=False, **names
         )
@@ -58,9 +58,10 @@ def write_partial(
     outputs: list[str],
     metadata: dict[str, str],
     axes: Axes | None = None,
+    fold: bool = True,
 ) -> Path:
-    """Returns where it waits for `commit_if_alike`."""
-    onnx.helper.set_model_props(model := _traced(module, example, inputs, outputs, axes), metadata)
+    """Returns where it waits for `commit_if_alike`. Unless it may `fold` them, the weights keep their names."""
+    onnx.helper.set_model_props(model := _traced(module, example, inputs, outputs, axes, fold), metadata)
     files.partial_path(path).write_bytes(model.SerializeToString())
     return files.partial_path(path)
 

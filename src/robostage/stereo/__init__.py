@@ -1,0 +1,1 @@
+"""Learned stereo, and the synthetic scenes that it learns from."""

@@ -1,0 +1,116 @@
+"""A stereo network's ONNX file, ready to run."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from robostage.errors import RefusedError
+from robostage.files import share_dir
+from robostage.geometry.arrays import Pixels
+from robostage.jobs import threads
+from robostage.policy.runtime import Device, open_model
+from robostage.stereo import cells
+from robostage.stereo.boxes import Box
+from robostage.stereo.examples import Geometry, Map
+from robostage.stored import Stored, parse_stored
+
+Sense = Literal["stereo", "mono", "depth"]
+"""What the heads get beside the left image: the matcher's disparity, nothing, or a depth camera's."""
+CARD_KEY, SHIPPED = "robostage_stereo", "shipped"
+INPUTS = ["left", "right", "levels", "optics", "sensed"]
+OUTPUTS = ["disparity", "trust", "masks", "heat", "boxes"]
+MULTIPLE_PX, RANGE_PX, LEAST_SCORE = 64, 64, 0.3
+_LEAST_TRUST = 0.2
+
+
+class ModelCard(Stored):
+    sense: Sense
+    has_heads: bool
+    labels: list[str]
+    width_px: int
+    """Of the pictures that the heads learned from."""
+    schooling: list[dict[str, Any]]
+    """Each run that led to it."""
+
+
+class Percept(NamedTuple):
+    disparity_px: Map
+    """NaN where it could not be matched."""
+    kinds: Pixels
+    """For each pixel: BACKGROUND, ON_SURFACE or FIRST_OBJECT."""
+    boxes: list[Box]
+
+
+def find_model(name: str | Path) -> Path:
+    path = share_dir() / "params/stereo/shipped.onnx" if str(name).lower() == SHIPPED else Path(name).expanduser()
+    if not path.is_file():
+        raise RefusedError(f"there is no model {name}. Give an ONNX file, or {SHIPPED}")
+    return path
+
+
+def padded[ArrayT: np.ndarray[Any, Any]](image: ArrayT) -> ArrayT:
+    bottom, right = (-side % MULTIPLE_PX for side in image.shape[:2])
+    made: Any = cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
+    return made  # type: ignore[no-any-return]
+
+
+def levels_for(range_px: float) -> Map:
+    return np.arange(max(math.ceil(range_px / 2), 4), dtype=np.float32)[::-1].copy()
+
+
+def optics_of(geometry: Geometry) -> Map:
+    focal_px = geometry.lens.focal_px
+    return np.array([focal_px, focal_px * geometry.baseline_m, geometry.offset_px], np.float32)
+
+
+class StereoModel:
+    def __init__(self, name: str | Path = SHIPPED, device: Device = "auto") -> None:
+        self.path = find_model(name)
+        self._session, self.device, self.digest = open_model(self.path, device, threads.cores())
+        if (text := self._session.get_modelmeta().custom_metadata_map.get(CARD_KEY)) is None:
+            raise RefusedError(f"{self.path} was not made by `robostage stereo train`")
+        self.card = parse_stored(text, ModelCard, self.path)
+
+    def require(self, heads: bool) -> None:
+        """That it matches pairs, and perhaps that it finds things."""
+        if self.card.sense != "stereo":
+            raise RefusedError(f"{self.path} was trained with --sense {self.card.sense}, which is only for scoring")
+        if heads and not self.card.has_heads:
+            raise RefusedError(f"{self.path} only matches. Train its heads with --learn heads --start {self.path}")
+
+    def run(self, left: Pixels, right: Pixels, range_px: float, optics: Map | None, sensed: Map | None = None) -> Any:
+        """The file's outputs, for pictures that are padded."""
+        values = [padded(left)[None], padded(right)[None], levels_for(range_px)]
+        values.append(np.ones((1, 3), np.float32) if optics is None else optics[None])
+        values.append(padded(np.zeros((*left.shape[:2], 2), np.float32) if sensed is None else sensed).transpose(2, 0, 1)[None])
+        inputs = dict(zip(INPUTS, values, strict=True))
+        made = self._session.run(OUTPUTS, {each.name: inputs[each.name] for each in self._session.get_inputs()})
+        return [each[0] for each in made]
+
+    def disparity(self, left: Pixels, right: Pixels, range_px: float) -> Map:
+        return _trusted(*self.run(left, right, range_px, None)[:2], left)
+
+    def perceive(
+        self,
+        left: Pixels,
+        right: Pixels,
+        geometry: Geometry,
+        range_px: float = RANGE_PX,
+        least_score: float = LEAST_SCORE,
+        sensed: Map | None = None,
+    ) -> Percept:
+        """`sensed` is for a model that reads a depth camera: rows x columns x its disparity and trust."""
+        disparity_px, trust, masks, heat, boxes = self.run(left, right, range_px, optics_of(geometry), sensed)
+        height, width = left.shape[:2]
+        kinds = cv2.resize(masks.transpose(1, 2, 0), None, fx=2, fy=2)[:height, :width].argmax(-1).astype(np.uint8)
+        shown = np.s_[:, : -(-height // cells.CELL_PX), : -(-width // cells.CELL_PX)]
+        found = cells.decode(heat[shown], boxes[shown], geometry.lens, self.card.labels, least_score) if self.card.labels else []
+        return Percept(_trusted(disparity_px, trust, left), kinds, found)
+
+
+def _trusted(disparity_px: Map, trust: Map, left: Pixels) -> Map:
+    shown = np.s_[: left.shape[0], : left.shape[1]]
+    return np.where(trust[shown] >= _LEAST_TRUST, disparity_px[shown].clip(0), np.float32("nan"))
