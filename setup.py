@@ -7,7 +7,8 @@ from setuptools import find_packages, setup
 NODES = [
     "agent", "arm", "calibrator", "camera", "cameras", "console", "control_box", "controller", "director", "dslr_array",
     "flash_detector", "floodlight", "grasp", "hands", "inspector", "monitor", "pendant", "planner", "policy",
-    "recorder", "referee", "replay", "rviz", "safety_filter", "teleop", "tf_publisher", "twin_camera", "vive",
+    "recorder", "referee", "replay", "rviz", "safety_filter", "stereo", "teleop", "tf_publisher", "twin_camera",
+    "vive", "wipe",
 ]  # fmt: skip
 SHARED_FOLDERS = ["launch", "launch/experiments", "urdf", *sorted(map(str, Path("params").iterdir()))]
 

@@ -13,7 +13,7 @@ MODULES_BY_EXTRA = {
     "realsense": ["pyrealsense2"],
     "canon": ["gphoto2"],
     "relay": ["gpiozero", "serial"],
-    "bench": ["mink", "playwright", "psutil", "xarm"],
+    "bench": ["mink", "playwright", "psutil", "skimage", "xarm"],
     "cluster": ["distributed"],
     "train": ["onnx", "torch"],
     "backbones": ["transformers"],

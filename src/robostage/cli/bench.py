@@ -23,6 +23,7 @@ Group = Literal[
     "splats",
     "hands",
     "grasps",
+    "stereo",
 ]
 
 
@@ -33,9 +34,9 @@ def bench(group: Group | None = None, /, json: bool = False) -> None:
         group: What to measure. Without it, everything.
         json: Print JSON and nothing else.
     """
-    if group not in ("viewpoints", "splats", "hands", "grasps"):
+    if group not in ("viewpoints", "splats", "hands", "grasps", "stereo"):
         extras.require("ros")
-    if group in (None, "console"):
+    if group in (None, "console", "stereo"):
         extras.require("bench")
     rows = []
     for name in [group] if group else typing.get_args(Group):

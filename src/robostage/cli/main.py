@@ -9,7 +9,7 @@ from robostage.errors import RefusedError
 
 COMMANDS = {
     "demo": "record demonstrations on the twin, and drive it from a browser",
-    "launch": "start a graph: capture, deploy, hands, agent, grasp, calibrate, replay or monitor",
+    "launch": "start a graph: capture, deploy, hands, agent, grasp, stereo, wipe, calibrate, replay or monitor",
     "take": "start, stop, discard, restore or label a take",
     "takes": "list, filter, total or relabel the takes in a folder",
     "review": "scrub and label the takes in a folder, in a browser",
@@ -27,6 +27,7 @@ COMMANDS = {
     "score": "score any method's novel views, and build tables of the scores",
     "hands": "turn recordings of a bare hand into takes, and train a voxel agent",
     "grasps": "simulate grasps of objects, learn what they do, and rank them",
+    "stereo": "match pairs, add depth to takes, and train on generated scenes",
     "arm": "stop, resume, clear a fault, or move the arm",
     "doctor": "check a rig's devices, disk and calibration, or draft a rig file",
     "fetch": "get the movies that takes still lack, with no graph running",

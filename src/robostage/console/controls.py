@@ -17,6 +17,7 @@ SERVICES = {
     "reset": "/twin/reset",
     "grasp": "/grasp/execute",
     "release": "/grasp/release",
+    "wipe": "/wipe/start",
     **{verb: f"/hands/{verb}" for verb in get_args(HandsVerb)},
 }
 _LATEST_RESUME_S = 2.0
@@ -33,7 +34,7 @@ class Controls:
         if (live := self._live) is None:
             raise RefusedError("no graph is running. `robostage launch capture` starts one")
         if (
-            request.do in ("resume", "grasp", "release")
+            request.do in ("resume", "grasp", "release", "wipe")
             and not 0 <= time.monotonic() - request.tick_s < _LATEST_RESUME_S
         ):
             raise RefusedError(f"that {request.do} was held up on its way, so the arm stays as it is. Ask again")

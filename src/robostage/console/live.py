@@ -20,12 +20,12 @@ from robostage.messages.markers import Key, Mark
 from robostage.messages.motion import Jog
 from robostage.rig.cameras import MAX_CAMERAS
 from robostage.rig.frames import world_from_links
-from robostage.rig.urdf import Robot
+from robostage.rig.urdf import WORLD, Robot
 
 SILENT_S = 2.5
 _MOST_NODES, _MOST_MARKS = 512, 2048
 _JPEG, _DEPTH = msg.CompressedImage.__msgtype__, msg.Image.__msgtype__
-_OPTICAL = "_optical_frame"
+_OPTICAL, _BOXES = "_optical_frame", "stereo"
 _SILENT = Health("silent", Level.STALE)
 
 
@@ -112,6 +112,13 @@ class Live:
         now_s, heard = time.monotonic(), markers.marks_of(message)
         kept = self._marks | {key: (mark, now_s + lasts_s) for key, (mark, lasts_s) in heard.items()}
         self._marks = dict([each for each in kept.items() if each[1][1] > now_s][:_MOST_MARKS])
+
+    def on_boxes(self, message: msg.MarkerArray) -> None:
+        """They take the place of the last, and are drawn only if their place beside the arm is known."""
+        self._marks = {key: each for key, each in self._marks.items() if key[0] != _BOXES}
+        for number, marker in enumerate(message.markers):
+            marker.ns, marker.id = _BOXES, number
+        self.on_markers(msg.MarkerArray([each for each in message.markers if each.header.frame_id == WORLD]))
 
     def _place_views(self) -> None:
         self._views = {

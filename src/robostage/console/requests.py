@@ -40,7 +40,9 @@ class Drive(pydantic.BaseModel):
 
 
 class Ask(pydantic.BaseModel):
-    do: Literal["start", "stop", "halt", "resume", "clear", "reset", "texts", "grasp", "release", "point", HandsVerb]
+    do: Literal[
+        "start", "stop", "halt", "resume", "clear", "reset", "texts", "grasp", "release", "wipe", "point", HandsVerb
+    ]
     tick_s: float = 0
     camera: Text = ""
     at: tuple[_Share, _Share] = (0, 0)

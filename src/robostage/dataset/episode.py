@@ -32,6 +32,7 @@ from robostage.rig.frames import world_from_links
 from robostage.rig.urdf import WORLD, Robot
 from robostage.stored import Finding
 from robostage.sync.take import load_alignment
+from robostage.takes import added_depth
 from robostage.takes.take import Take
 from robostage.takes.verdicts import read_verdict
 
@@ -239,9 +240,18 @@ class Episode(ArmRows):
 
     def picture(self, camera: str, row: int) -> av.VideoFrame:
         """As it was decoded. Each camera's may be asked for in a thread of its own."""
-        track = self._track(camera)
-        reader = self._once((camera,), lambda: Reader(self.take, camera, track))
-        return self._picture(camera, reader, int(self._numbers(track.times_s, self.times_s[[row]])[0]))
+        return self.numbered_picture(camera, int(self._numbers(self.frame_times_s(camera), self.times_s[[row]])[0]))
+
+    def numbered_picture(self, camera: str, number: int) -> av.VideoFrame:
+        reader = self._once((camera,), lambda: Reader(self.take, camera, self._track(camera)))
+        return self._picture(camera, reader, number)
+
+    def frame_times_s(self, camera: str) -> Floats:
+        """Of all its frames, by their numbers, whether or not a row has them."""
+        return self._track(camera).times_s
+
+    def frame_rate_hz(self, camera: str) -> float:
+        return self._track(camera).rate_hz
 
     def frame(self, camera: str, row: int, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Frame:
         """RGB."""
@@ -268,21 +278,28 @@ class Episode(ArmRows):
                     held[row] = frame_s - self.times_s[row]
                 yield frame
 
+    def _added_stamps_s(self, camera: str) -> Floats:
+        added = added_depth.read_added_depth(self.take.path, camera, self.calibration)
+        return np.array(added.stamps_s if added else [])
+
     def has_depth(self, camera: str) -> bool:
-        return len(self._index[f"depth/{camera}"]) > 0
+        added_s = self._once((camera, "added"), lambda: self._added_stamps_s(camera))
+        return len(added_s) + len(self._index[f"depth/{camera}"]) > 0
 
     def depth(self, camera: str, row: int, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Frame:
-        """Millimetres, and zero where unknown."""
-        if not len(table := self._index[f"depth/{camera}"]):
+        """Millimetres, and zero where unknown. What stereo has added takes the place of the camera's own."""
+        if not self.has_depth(camera):
             raise RefusedError(f"{self.take.path}: {camera} has no depth")
-        times_s = table[:, 0] - self._track(camera).latency_s
+        added_s, table = self._opened[os.getpid(), camera, "added"], self._index[f"depth/{camera}"]
+        times_s = (added_s if len(added_s) else table[:, 0]) - self._track(camera).latency_s
         number = int(self._numbers(times_s, self.times_s[[row]])[0])
-        data = self._once(("bag",) * 2, lambda: Chunks(self.take.bag)).message(
-            *table[max(number, 0), 1:].astype(int).tolist()
-        )
-        depth_mm = np.array(images.depth_of(msg.deserialise(data, topics.CameraTopics(camera).depth.type_name))) * (
-            number >= 0
-        )
+        if len(added_s):
+            depth_mm = added_depth.read_frame(self.take.path, camera, max(number, 0))
+        else:
+            chunks = self._once(("bag",) * 2, lambda: Chunks(self.take.bag))
+            data = chunks.message(*table[max(number, 0), 1:].astype(int).tolist())
+            depth_mm = images.depth_of(msg.deserialise(data, topics.CameraTopics(camera).depth.type_name))
+        depth_mm = np.array(depth_mm) * (number >= 0)
         if size_px or undistort:
             depth_mm = self._once(
                 (camera, size_px, undistort), lambda: self.reframer(camera, size_px, undistort)

@@ -10,7 +10,6 @@ import numpy as np
 
 from robostage.control.reach import Reach
 from robostage.control.safety import RATE_HZ
-from robostage.control.wishes import Wish
 from robostage.dataset.index import index_of
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
@@ -47,14 +46,9 @@ class _Run(Rehearsal):
         self.score = Score(self.world.task)
 
     def follow(self, wish: Floats) -> None:
-        self.safety.on_wish(self.now_s, "program", Wish(0.0, self._lab.robot.joint_names, [0.0], [wish]))
-        self.step()
+        super().follow(wish)
         if self.steps % 16 == 0:
             self.score.update(self.now_s, self.world.truth)
-
-    def rest(self, duration_s: float) -> None:
-        for _ in range(round(duration_s * RATE_HZ)):
-            self.follow(self.world.target)
 
 
 @functools.lru_cache(maxsize=1)

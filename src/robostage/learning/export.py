@@ -37,7 +37,12 @@ class _Deployed(nn.Module):
 
 
 def _traced(
-    module: nn.Module, example: Sequence[Tensor], inputs: list[str], outputs: list[str], axes: Axes | None, fold: bool = True
+    module: nn.Module,
+    example: Sequence[Tensor],
+    inputs: list[str],
+    outputs: list[str],
+    axes: Axes | None,
+    fold: bool = True,
 ) -> onnx.ModelProto:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         names = {"input_names": inputs, "output_names": outputs, "dynamic_axes": axes, "do_constant_folding": fold}

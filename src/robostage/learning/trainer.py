@@ -1,6 +1,7 @@
 """One training loop for any network: its schedule, precision, processes, checkpoints and curves."""
 
 import contextlib
+import ctypes
 import itertools
 import math
 import os
@@ -23,6 +24,7 @@ from robostage.learning.curves import Point, write_curves
 
 _WARMING_SHARE, _CLIPPED_NORM, _WEIGHT_DECAY = 0.04, 2.0, 0.01
 _CHECKPOINT_S, _REPORTS = 300.0, 20
+_MMAP_MAX, _TRIM_THRESHOLD = -4, -1  # of mallopt
 _STOPS = signal.SIGTERM, signal.SIGINT, signal.SIGUSR1
 
 
@@ -56,6 +58,9 @@ def team_on(device: str) -> Iterator[Team]:
     )
     place = torch.device("cuda", local) if device != "cpu" and torch.cuda.is_available() else torch.device("cpu")
     torch.set_num_threads(min(torch.get_num_threads(), threads.cores()))
+    # Or each step would hand its tensors' pages back to the system, and the next would fault them in again.
+    for option, value in (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 2**31 - 1):
+        ctypes.CDLL(None).mallopt(option, value)
     with contextlib.ExitStack() as stack:
         if place.type == "cuda":
             torch.cuda.set_device(place)

@@ -61,6 +61,15 @@ def marker_array(stamp_ns: int, frame: str, marks: Iterable[tuple[Key, Mark]], l
     )
 
 
+def replacing(stamp_ns: int, frame: str, marks: Iterable[tuple[Key, Mark]], lifetime_ns: int) -> msg.MarkerArray:
+    """It starts by deleting the topic's earlier markers, and so has a stamp even when there is nothing to draw."""
+    message = marker_array(
+        stamp_ns, frame, [(("", 0), Mark("box", np.eye(4), (0, 0, 0), (0, 0, 0, 0))), *marks], lifetime_ns
+    )
+    message.markers[0].action = msg.Marker.DELETEALL
+    return message
+
+
 def marks_of(message: msg.MarkerArray) -> dict[Key, tuple[Mark, float]]:
     """Each with its lifetime in seconds."""
     return {
@@ -75,5 +84,5 @@ def marks_of(message: msg.MarkerArray) -> dict[Key, tuple[Mark, float]]:
             msg.to_ns(each.lifetime) / 1e9,
         )
         for each in message.markers
-        if each.type in _KINDS
+        if each.type in _KINDS and each.action == msg.Marker.ADD
     }

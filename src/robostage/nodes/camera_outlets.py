@@ -13,7 +13,7 @@ from robostage.messages import images, motion, topics
 from robostage.messages import types as msg
 from robostage.nodes.base import RigNode
 from robostage.nodes.wire import Outlet
-from robostage.rig.cameras import Camera
+from robostage.rig.cameras import Camera, infrared_frames
 
 _STILLS_HZ, _STILLS_ROUND_S = 10.0, 2.0
 
@@ -57,8 +57,7 @@ class CameraOutlets:
         """Colour, and then any infrared pair. A calibration of the colour at this size takes its place."""
         if lenses is self._lenses:
             return
-        self._lenses, name = lenses, self._camera.name
-        frames = [self._camera.frame, f"{name}_infra1_optical_frame", f"{name}_infra2_optical_frame"]
+        self._lenses, frames = lenses, [self._camera.frame, *infrared_frames(self._camera.name)]
         colour: Lens = self._measured if self._measured and self._measured.size_px == lenses[0].size_px else lenses[0]
         described = zip(frames, [colour, *lenses[1:]], strict=False)
         self._infos = [images.camera_info(msg.header(0, frame), each) for frame, each in described]

@@ -56,6 +56,7 @@ class Feeds:
         live, stills = self._live, topics.DSLR_STILLS
         wanted: _Wanted = {topics.JOINT_STATES: partial(setattr, live, "joints")}
         wanted |= _decoding(topics.SAFETY_MARKERS, live.on_markers) | _decoding(topics.GRASP_MARKERS, live.on_markers)
+        wanted |= _decoding(topics.STEREO_BOXES, live.on_boxes)
         if any(feed.is_dslr for feed in live.feeds.values()):
             wanted |= {stills.jpeg: live.on_still} | _decoding(stills.colour_info, live.on_info)
         streams = [name for name, feed in live.feeds.items() if not feed.is_dslr]

@@ -61,13 +61,9 @@ class GraspNode(RigNode):
 
     def _advance(self) -> None:
         try:
-            while self._legs and (wish := self._legs[0].wish(self._program.commanded)) is None:
-                del self._legs[0]
-                if not self._legs:
-                    self._ended_because = "the jaws closed on nothing" * (not self._opening_m > _EMPTY_M)
-                    self._program.release()
-            if self._legs and wish is not None:
-                self._program.send(wish)
+            if self._legs:
+                self._program.follow(self._legs)
+                self._ended_because = "the jaws closed on nothing" * (not (self._legs or self._opening_m > _EMPTY_M))
         except RefusedError as error:
             self._legs, self._ended_because = [], str(error)
 

@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from robostage.control.planner import Move, Planner
+from robostage.control.reach import Leg
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
 from robostage.messages import motion, topics
@@ -62,6 +63,12 @@ class Program:
             return True
         self.send(wish)
         return False
+
+    def follow(self, legs: list[Leg]) -> None:
+        """One wish along them. Each that is done is taken off the list, and after the last the arm is let go."""
+        while legs and (wish := legs[0].wish(self.commanded)) is None:
+            del legs[0]
+        self.send(wish) if legs and wish is not None else self.release()
 
     def send(self, wish: Floats) -> None:
         """One wish, with or without the gripper. Raises if the arm is not going to follow."""

@@ -15,6 +15,7 @@ from robostage.nodes.camera_outlets import CameraOutlets, own_camera
 from robostage.rig.loader import load_lab
 from robostage.rig.urdf import WORLD
 from robostage.twin.history import History
+from robostage.twin.infrared import InfraredPair
 from robostage.twin.person import Person, PersonRenderer
 from robostage.twin.renderer import Renderer
 from robostage.twin.scene import own_random
@@ -40,6 +41,9 @@ class TwinCameraNode(RigNode):
         self._sensor = Sensor(self._renderer, self._camera, exposure_s=self._camera.exposure_s or EXPOSURE_S)
         self._latency_s = latency_s(self._camera)
         self._outlets = CameraOutlets(self, self._camera)
+        self._infrared = InfraredPair(self._renderer, self._camera) if self._camera.infrared else None
+        if self._infrared:
+            self._outlets.describe(self._infrared.lenses)
         self._period_s = 1 / self._camera.rate_hz
         self._next_s = own_random(self._camera.name, "phase").uniform(0, self._period_s)
         self._frames = self._dropped = 0
@@ -51,10 +55,12 @@ class TwinCameraNode(RigNode):
             self._next_s += missed * self._period_s
             self._dropped += missed if self._frames else 0
         if self._next_s + max(self._latency_s, (self._camera.exposure_s or EXPOSURE_S) / 2) <= time_s:
-            shown = (self._person, self._next_s % self._person.times_s[-1]) if self._person else None
-            rgb = self._sensor.expose(*(shown or (self._history, self._next_s)))
-            stamp_ns = stamps.system_ns(self._next_s + self._latency_s)
-            self._outlets.send(stamp_ns, rgb, self._renderer.last_depth(self._camera))
+            moment = self._history, self._next_s
+            if self._person:
+                moment = self._person, self._next_s % self._person.times_s[-1]
+            rgb, depth_mm = self._sensor.expose(*moment), self._renderer.last_depth(self._camera)
+            infrared = self._infrared.expose(*moment) if self._infrared else ()
+            self._outlets.send(stamps.system_ns(self._next_s + self._latency_s), rgb, depth_mm, infrared)
             self._next_s, self._frames = self._next_s + self._period_s, self._frames + 1
 
     def health(self) -> Health:

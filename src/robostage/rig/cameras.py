@@ -20,7 +20,7 @@ _GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
 _DRIVERS_BY_KEY = {
     "usb_port": ["realsense", "webcam"],
     "file": ["realsense", "webcam"],
-    "infrared": ["realsense"],
+    "infrared": ["realsense", "twin_rgbd"],
     "host": ["canon"],
     "settings": ["canon"],
 }
@@ -34,6 +34,10 @@ def _usb_port(port: str) -> str:
     if not re.fullmatch(r"\d+-\d+(\.\d+)*", port):
         raise ValueError(f"{port[:50]!r} is no USB port. Write it as `robostage doctor` lists it, such as 1-2.3")
     return port
+
+
+def infrared_frames(camera: str) -> list[str]:
+    return [f"{camera}_infra{side}_optical_frame" for side in (1, 2)]
 
 
 class Camera(Section):

@@ -13,7 +13,7 @@ from robostage.rig.board import SHAPE_NAME, find_board, load_board
 from robostage.rig.calibration import Calibrated, Calibration, check_fit, read_calibration
 from robostage.rig.cameras import Camera
 from robostage.rig.fitting import fit
-from robostage.rig.schema import Rig, TaskName
+from robostage.rig.schema import Rig, SceneName, TaskName
 from robostage.rig.solid import Placed
 from robostage.rig.typed_yaml import Document, Key, KeyedError
 from robostage.rig.urdf import Robot, read_robot
@@ -68,7 +68,7 @@ def load_lab(name_or_path: str | Path, board: str | Path | None = None, task: st
     if task and rig.simulated and ".npz" in task:
         rig = rig.model_copy(update={"object": Placed.parse(task), "task": None})
     elif task and rig.simulated:
-        if task.lower() not in (*get_args(TaskName), "empty"):
+        if task.lower() not in (*get_args(TaskName), *get_args(SceneName)):
             raise RefusedError(f"the twin has no task {task!r}. It has: {', '.join(get_args(TaskName))}")
         rig = rig.model_copy(update={"task": task.lower()})
     try:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +20,8 @@ _UNDER_29_59_S = 1790.0  # at which a DSLR stops
 _UNDER_4_GB_S = 900.0  # libgphoto2 can't read a larger movie, and an exFAT card doesn't split one
 MAX_LIVE_CAMERAS = 100  # each is a DDS participant, and a domain has ports for 119 on one machine
 TaskName = Literal["pick_place", "towel", "slippers", "bottle", "cable", "rope", "drop", "press", "push", "pick_up"]
+SceneName = Literal["empty", "wipe"]
+"""Tables of the twin that have no scripted demonstrator."""
 
 
 class Controller(Section):
@@ -53,7 +55,7 @@ class Rig(Section):
     stage: str = "stage.urdf"
     fence: Box
     keep_out: tuple[Volume, ...] = Field(default=(), max_length=256)
-    task: Annotated[TaskName | Literal["empty"] | None, AnyCase] = None
+    task: Annotated[TaskName | SceneName | None, AnyCase] = None
     """What lies on the twin's table, with varied light and distractors. Without it, a plain block and basket."""
     object: Placed | None = None
     """On the twin's table, in the place of a task's."""
@@ -115,7 +117,7 @@ class Rig(Section):
     @property
     def is_varied(self) -> bool:
         """Whether the twin's light and distractors change from start to start."""
-        return self.task not in (None, "empty") or (
+        return self.task not in (None, *get_args(SceneName)) or (
             self.object is not None and not (self.object.at or self.object.as_scanned)
         )
 

@@ -19,10 +19,10 @@ def shadowed(disparity_px: Map) -> np.typing.NDArray[np.bool_]:
 
 def sensed(example: Example, random: np.random.Generator) -> Map:
     """Rows x columns x disparity and trust. A hole has no trust, and the nearest disparity."""
-    assert example.disparity_px is not None and example.owners is not None and example.boxes is not None
-    true_px = np.nan_to_num(example.disparity_px)
+    _, true_px, owners, boxes = example.labels()
+    true_px = np.nan_to_num(true_px)
     patches, noise = (cv2.resize(random.normal(size=(n, n * 4 // 3)), true_px.shape[::-1]) for n in (45, 90))
-    lost = np.array([0.0] * FIRST_OBJECT + [_LOST.get(box.finish, 0.0) for box in example.boxes])[example.owners]
+    lost = np.array([0.0] * FIRST_OBJECT + [_LOST.get(box.finish, 0.0) for box in boxes])[owners]
     is_hole = shadowed(true_px) | (true_px == 0) | (0.5 + 0.5 * np.tanh(1.2 * patches) < lost)
     noisy_px = np.round((true_px + _NOISE_PX * noise) * _STEPS_A_PX) / _STEPS_A_PX
     nearest = ndimage.distance_transform_edt(is_hole, return_distances=False, return_indices=True)

@@ -29,12 +29,10 @@ class Geometry(NamedTuple):
     lens: Lens
     """The left camera's."""
     baseline_m: float
-    offset_px: float = 0.0
-    """How far the right camera's principal point is to the right of the left's."""
 
     def depth_m(self, disparity_px: Map) -> Map:
         with np.errstate(divide="ignore"):
-            return np.asarray(self.lens.focal_px * self.baseline_m / (disparity_px + self.offset_px), np.float32)
+            return np.asarray(self.lens.focal_px * self.baseline_m / disparity_px, np.float32)
 
     def points_m(self, depth_m: Map) -> Floats:
         """Rows x columns x 3, in the left camera's frame."""
@@ -54,6 +52,12 @@ class Example(NamedTuple):
     owners: Pixels | None
     """For each pixel: BACKGROUND, ON_SURFACE, or FIRST_OBJECT and the number of its box."""
     boxes: list[Box] | None
+
+    def labels(self) -> tuple[Geometry, Map, Pixels, list[Box]]:
+        """Of one that has them all."""
+        if self.geometry is None or self.disparity_px is None or self.owners is None or self.boxes is None:
+            raise RefusedError("this needs pairs with true disparity, masks and boxes, as generated ones have")
+        return self.geometry, self.disparity_px, self.owners, self.boxes
 
 
 def seen_box(lens: Lens, is_own: NDArray[np.bool_], label: str, pose: Floats, size_m: Floats, finish: str) -> Box:
@@ -91,12 +95,13 @@ def write_image(path: Path, image: NDArray[np.generic]) -> None:
 
 def plain(box: Box) -> dict[str, object]:
     """As JSON can hold it."""
-    return {key: each.round(6).tolist() if isinstance(each, np.ndarray) else each for key, each in box._asdict().items()}
+    return {
+        key: each.round(6).tolist() if isinstance(each, np.ndarray) else each for key, each in box._asdict().items()
+    }
 
 
 def write(stem: Path, example: Example) -> None:
-    left, right, geometry, disparity_px, owners, boxes = example
-    assert geometry and disparity_px is not None and owners is not None and boxes is not None
+    (left, right), (geometry, disparity_px, owners, boxes) = example[:2], example.labels()
     steps = np.nan_to_num(disparity_px * _STEPS_A_PX + 0.5).astype(np.int64)
     known = np.where(steps < 2**16, steps, 0).astype(np.uint16)
     for suffix, image in (".left.jpg", left), (".right.jpg", right), (".disparity.png", known), (".mask.png", owners):
@@ -110,10 +115,8 @@ def read(stem: Path) -> Example:
     try:
         labels = json.loads(stem.with_suffix(".json").read_bytes())
         geometry = Geometry(Lens(left.shape[1::-1], np.array(labels["K"], float)), float(labels["baseline_m"]))
-        boxes = [
-            Box(**{key: np.array(value, float) if isinstance(value, list) else value for key, value in each.items()})
-            for each in labels["boxes"]
-        ]
+        arrays = "bounds_px", "camera_from_box", "size_m"
+        boxes = [Box(**each | {key: np.array(each[key], float) for key in arrays}) for each in labels["boxes"]]
     except (ValueError, KeyError, TypeError) as error:
         raise RefusedError(f"{stem.with_suffix('.json')} is damaged: {error}") from error
     owners = read_image(stem.with_suffix(".mask.png"), cv2.IMREAD_GRAYSCALE)

@@ -13,34 +13,16 @@ import numpy as np
 import xxhash
 
 from robostage import files
-from robostage.errors import RefusedError, out_of_range
+from robostage.errors import RefusedError
 from robostage.jobs import workers as pool
 from robostage.stereo import examples, layouts, textures
 from robostage.stereo.rendering import render
 from robostage.stereo.scene import Scene
+from robostage.stereo.schooling import Recipe
 from robostage.stored import Stored, read_stored
 
-MOST_PAIRS = 10_000_000
 _IN_A_FOLDER, _PATTERNS = 100, 18
-_RANGES = {"width": (64, 4096), "height": (64, 4096), "seed": (0, 2**31 - 1)}
 _DESCRIPTION, _CONTENTS = "dataset.json", "contents.json"
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """What is drawn."""
-
-    layouts: tuple[str, ...] = ("tabletop",)
-    """Taken in turn. Each is tabletop, road, clutter, or your own as FILE.py:FUNCTION."""
-    width: int = 320
-    """In pixels."""
-    height: int = 240
-    """In pixels."""
-    seed: int = 0
-    """Of every scene."""
-
-    def problem(self) -> str:
-        return out_of_range(vars(self), _RANGES) or "give one or more --layouts" * (not self.layouts)
 
 
 class Described(Stored):
@@ -67,7 +49,10 @@ def _fill(root: Path, recipe: Recipe, numbers: range) -> None:
     bank = textures.bank(np.random.default_rng([recipe.seed, numbers[0], 1]), _PATTERNS)
     for number in numbers:
         name = recipe.layouts[number % len(recipe.layouts)]
-        scene, layout = Scene(np.random.default_rng([recipe.seed, number]), (recipe.width, recipe.height)), layouts.find(name)
+        scene, layout = (
+            Scene(np.random.default_rng([recipe.seed, number]), (recipe.width, recipe.height)),
+            layouts.find(name),
+        )
         try:
             layout(scene)
         except Exception as error:
@@ -111,7 +96,9 @@ def _identity(name: str) -> str:
 def generate(root: Path, pairs: int, recipe: Recipe, workers: int | None = None, cluster: str | None = None) -> int:
     """Until the dataset has that many. Returns how many were made."""
     root, described = root.expanduser().absolute(), vars(recipe) | {"layouts": list(map(_identity, recipe.layouts))}
-    whole = [f"{path}:{name.rpartition(':')[2]}" if (path := layouts.file_of(name)) else name for name in recipe.layouts]
+    whole = [
+        f"{path}:{name.rpartition(':')[2]}" if (path := layouts.file_of(name)) else name for name in recipe.layouts
+    ]
     root.mkdir(parents=True, exist_ok=True)
     if not is_dataset(root) and any(not each.name.startswith(".") for each in root.iterdir()):
         raise RefusedError(f"{root} holds other files. Name a folder that is new or empty")

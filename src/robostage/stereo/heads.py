@@ -42,7 +42,10 @@ class Heads(nn.Module):
         It sees only relief, in pixels, which is the same for any baseline and any size of scene, and is 0 on a plane.
         """
         padded, px = functional.pad(nearness, (1,) * 4, mode="replicate"), focal_px.reshape(-1, 1, 1, 1) / nearness
-        slopes = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 12, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 12
+        slopes = (
+            (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 12,
+            (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 12,
+        )
         rises = (nearness - _blurred(nearness, 2)) / 8, (nearness - _blurred(nearness, 8)) / 25
         relief = 2 * (torch.cat([*slopes, *rises], 1) * px).tanh()
         seen = torch.cat([4 * image - 2, relief, 2 * trust - 1], 1).contiguous(memory_format=torch.channels_last)

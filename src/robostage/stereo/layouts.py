@@ -11,9 +11,10 @@ from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import Floats
 from robostage.stereo import shapes
-from robostage.stereo.scene import SURFACE, Scene
+from robostage.stereo.scene import SURFACE, Finish, Scene
 
 type Layout = Callable[[Scene], None]
+_PAINTWORK: list[Finish] = ["matte", "dark", "shiny"]
 
 
 def tabletop(scene: Scene) -> None:
@@ -21,7 +22,9 @@ def tabletop(scene: Scene) -> None:
     random = scene.random
     table_m, height_m = random.uniform(0.55, 1.7, 2), random.uniform(0.4, 1.0)
     is_round, thick_m = random.random() < 0.15, random.uniform(0.015, 0.06)
-    scene.add(shapes.cylinder(28) if is_round else shapes.box(), (*table_m, thick_m), (0, 0, -thick_m / 2), label=SURFACE)
+    scene.add(
+        shapes.cylinder(28) if is_round else shapes.box(), (*table_m, thick_m), (0, 0, -thick_m / 2), label=SURFACE
+    )
     inner_m = table_m / 2 * (0.7 if is_round else 0.95)
     for x, y in (1, 1), (1, -1), (-1, 1), (-1, -1):
         scene.add(shapes.box(), (0.05, 0.05, height_m), (*(0.9 * inner_m * (x, y)), -height_m / 2 - thick_m))
@@ -84,14 +87,16 @@ def road(scene: Scene) -> None:
             size_m = np.array([4.2, 1.75, 1.5]) * random.uniform(0.85, 1.2, 3)
             yaw_rad = random.normal(0, 0.08) + np.pi * random.choice([0, 0.5, 1], p=[0.55, 0.05, 0.4])
             at_m = ahead_m, lane_m + random.normal(0, 0.3), size_m[2] / 2
-            scene.add(shapes.car(random), size_m, at_m, (0, 0, yaw_rad), "car", random.choice(["matte", "dark", "shiny"]))
+            scene.add(shapes.car(random), size_m, at_m, (0, 0, yaw_rad), "car", _PAINTWORK[random.integers(3)])
             ahead_m += 6 + random.exponential(25)
     for _ in range(random.integers(10, 30)):
         size_m = random.uniform(2, 12, 3) if random.random() < 0.7 else np.array([0.25, 0.25, random.uniform(2, 8)])
         aside_m = random.choice([-1, 1]) * (9 + size_m[1] / 2 + random.exponential(4))
         scene.add(shapes.anything(random), size_m, (random.uniform(5, 90), aside_m, size_m[2] / 2))
     eye_m = 0, random.normal(0, 1), random.uniform(1.3, 2)
-    scene.look(eye_m, (10, random.normal(0, 1), random.uniform(0.7, 1.5)), random.uniform(0.35, 0.7), random.uniform(40, 75))
+    scene.look(
+        eye_m, (10, random.normal(0, 1), random.uniform(0.7, 1.5)), random.uniform(0.35, 0.7), random.uniform(40, 75)
+    )
 
 
 def clutter(scene: Scene) -> None:

@@ -42,7 +42,7 @@ class _Features(nn.Module):
 
 
 def correlation(left: Tensor, right: Tensor, levels: Tensor) -> Tensor:
-    """Of features that are last. A block of columns meets all that it may match in one product, which is then sheared."""
+    """A block of columns meets all that it may match in one product, which is then sheared."""
     (batch, rows, columns, width), count = left.shape, levels.shape[0]
     starts = torch.arange(0, columns, _BLOCK, device=left.device)
     reach = (starts[:, None] + torch.arange(count + _BLOCK, device=left.device)).flatten()
@@ -55,7 +55,9 @@ def _spread_along(volume: Tensor, places: Tensor, voices: Tensor) -> Tensor:
     """Lines x cells x levels. A cell hears its block and the two beside it, less as their `places` are further."""
 
     def about(values: Tensor, beyond: float) -> Tensor:
-        blocks = functional.pad(values.reshape(values.shape[0], -1, _BLOCK, values.shape[2]), (0, 0, 0, 0, 1, 1), value=beyond)
+        blocks = functional.pad(
+            values.reshape(values.shape[0], -1, _BLOCK, values.shape[2]), (0, 0, 0, 0, 1, 1), value=beyond
+        )
         return torch.cat([blocks[:, :-2], blocks[:, 1:-1], blocks[:, 2:]], 2)
 
     own = places.reshape(places.shape[0], -1, _BLOCK, 1)
@@ -94,7 +96,9 @@ def _peak(logits: Tensor, scores: Tensor, levels: Tensor) -> tuple[Tensor, Tenso
         slopes = cells - padded[..., 1:, :-1], cells - padded[..., :-1, 1:]
         rise = cells - functional.interpolate(functional.avg_pool2d(cells, 8), scale_factor=8.0, mode="bilinear")
         inside = (columns - cells) / 4, (columns / 32).expand_as(cells)
-        clues = torch.cat([2 * chance - 1, 2 * score - 1, 2 * share - 1, torch.cat([*slopes, rise / 4, *inside], 1).tanh()], 1)
+        clues = torch.cat(
+            [2 * chance - 1, 2 * score - 1, 2 * share - 1, torch.cat([*slopes, rise / 4, *inside], 1).tanh()], 1
+        )
     return cells, clues
 
 
@@ -123,7 +127,8 @@ class Matcher(nn.Module):
 
     def forward(self, left: Tensor, right: Tensor, levels: Tensor) -> Match:
         """Images from 0 to 1, whose sides are multiples of 64. `levels` counts down to 0."""
-        scores = correlation(*self.features(torch.cat([left, right])).chunk(2), levels).contiguous()
+        own, other = self.features(torch.cat([left, right])).chunk(2)
+        scores = correlation(own, other, levels).contiguous()
         hidden = self.context(shown := 4 * left - 2)
         smooth = spread(scores, 2 * self.first(hidden), 1)
         volumes = [8 * self.sharpness[0] * scores, 10 * self.sharpness[1] * smooth]

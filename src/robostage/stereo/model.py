@@ -10,11 +10,12 @@ import numpy as np
 from robostage.errors import RefusedError
 from robostage.files import share_dir
 from robostage.geometry.arrays import Pixels
+from robostage.geometry.lens import Lens
 from robostage.jobs import threads
 from robostage.policy.runtime import Device, open_model
 from robostage.stereo import cells
 from robostage.stereo.boxes import Box
-from robostage.stereo.examples import Geometry, Map
+from robostage.stereo.examples import FIRST_OBJECT, Example, Geometry, Map
 from robostage.stored import Stored, parse_stored
 
 Sense = Literal["stereo", "mono", "depth"]
@@ -22,8 +23,8 @@ Sense = Literal["stereo", "mono", "depth"]
 CARD_KEY, SHIPPED = "robostage_stereo", "shipped"
 INPUTS = ["left", "right", "levels", "optics", "sensed"]
 OUTPUTS = ["disparity", "trust", "masks", "heat", "boxes"]
-MULTIPLE_PX, RANGE_PX, LEAST_SCORE = 64, 64, 0.3
-_LEAST_TRUST = 0.2
+MULTIPLE_PX, RANGE_SHARE, LEAST_SCORE = 64, 0.2, 0.3
+_LEAST_TRUST, _MOST_FOCAL = 0.2, 1.0
 
 
 class ModelCard(Stored):
@@ -42,6 +43,15 @@ class Percept(NamedTuple):
     kinds: Pixels
     """For each pixel: BACKGROUND, ON_SURFACE or FIRST_OBJECT."""
     boxes: list[Box]
+
+    @classmethod
+    def labelled(cls, example: Example) -> "Percept":
+        """As a faultless model would see it, as far as the example says."""
+        blank = np.zeros(example.left.shape[:2], np.uint8)
+        disparity_px = blank * np.float32("nan") if example.disparity_px is None else example.disparity_px
+        return cls(
+            disparity_px, blank if example.owners is None else example.owners.clip(0, FIRST_OBJECT), example.boxes or []
+        )
 
 
 def find_model(name: str | Path) -> Path:
@@ -63,7 +73,7 @@ def levels_for(range_px: float) -> Map:
 
 def optics_of(geometry: Geometry) -> Map:
     focal_px = geometry.lens.focal_px
-    return np.array([focal_px, focal_px * geometry.baseline_m, geometry.offset_px], np.float32)
+    return np.array([focal_px, focal_px * geometry.baseline_m], np.float32)
 
 
 class StereoModel:
@@ -81,24 +91,36 @@ class StereoModel:
         if heads and not self.card.has_heads:
             raise RefusedError(f"{self.path} only matches. Train its heads with --learn heads --start {self.path}")
 
+    @property
+    def range_px(self) -> float:
+        """Of the disparities in pictures like those that it learned on."""
+        return RANGE_SHARE * self.card.width_px
+
+    def zoom_for(self, lens: Lens) -> float:
+        """The heads know things by their size in pixels, so they are shown no finer a picture than they learned on."""
+        return min(1.0, _MOST_FOCAL * self.card.width_px / lens.focal_px)
+
     def run(self, left: Pixels, right: Pixels, range_px: float, optics: Map | None, sensed: Map | None = None) -> Any:
         """The file's outputs, for pictures that are padded."""
         values = [padded(left)[None], padded(right)[None], levels_for(range_px)]
-        values.append(np.ones((1, 3), np.float32) if optics is None else optics[None])
-        values.append(padded(np.zeros((*left.shape[:2], 2), np.float32) if sensed is None else sensed).transpose(2, 0, 1)[None])
+        values.append(np.ones((1, 2), np.float32) if optics is None else optics[None])
+        values.append(
+            padded(np.zeros((*left.shape[:2], 2), np.float32) if sensed is None else sensed).transpose(2, 0, 1)[None]
+        )
         inputs = dict(zip(INPUTS, values, strict=True))
         made = self._session.run(OUTPUTS, {each.name: inputs[each.name] for each in self._session.get_inputs()})
         return [each[0] for each in made]
 
-    def disparity(self, left: Pixels, right: Pixels, range_px: float) -> Map:
-        return _trusted(*self.run(left, right, range_px, None)[:2], left)
+    def match(self, left: Pixels, right: Pixels, range_px: float) -> Map:
+        """Rows x columns x disparity, and the chance that it is right."""
+        return np.dstack(self.run(left, right, range_px, None)[:2])[: left.shape[0], : left.shape[1]]
 
     def perceive(
         self,
         left: Pixels,
         right: Pixels,
         geometry: Geometry,
-        range_px: float = RANGE_PX,
+        range_px: float,
         least_score: float = LEAST_SCORE,
         sensed: Map | None = None,
     ) -> Percept:
@@ -107,10 +129,13 @@ class StereoModel:
         height, width = left.shape[:2]
         kinds = cv2.resize(masks.transpose(1, 2, 0), None, fx=2, fy=2)[:height, :width].argmax(-1).astype(np.uint8)
         shown = np.s_[:, : -(-height // cells.CELL_PX), : -(-width // cells.CELL_PX)]
-        found = cells.decode(heat[shown], boxes[shown], geometry.lens, self.card.labels, least_score) if self.card.labels else []
-        return Percept(_trusted(disparity_px, trust, left), kinds, found)
+        found = (
+            cells.decode(heat[shown], boxes[shown], geometry.lens, self.card.labels, least_score)
+            if self.card.labels
+            else []
+        )
+        return Percept(trusted(disparity_px, trust)[:height, :width], kinds, found)
 
 
-def _trusted(disparity_px: Map, trust: Map, left: Pixels) -> Map:
-    shown = np.s_[: left.shape[0], : left.shape[1]]
-    return np.where(trust[shown] >= _LEAST_TRUST, disparity_px[shown].clip(0), np.float32("nan"))
+def trusted(disparity_px: Map, trust: Map) -> Map:
+    return np.where(trust >= _LEAST_TRUST, disparity_px.clip(0), np.float32("nan"))

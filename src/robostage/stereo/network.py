@@ -24,9 +24,8 @@ def halved(maps: Tensor) -> Tensor:
 
 
 def depth_clues(disparity_px: Tensor, trust: Tensor, optics: Tensor) -> Tensor:
-    """Nearness and trust. A row of `optics` is a focal length, that times the baseline, and the offset."""
-    _, product, offset_px = optics[..., None, None].unbind(1)
-    return halved(torch.stack([(disparity_px + offset_px).clamp(min=_LEAST_PX) / product, trust], 1))
+    """Nearness and trust. A row of `optics` is a focal length, and that times the baseline."""
+    return halved(torch.stack([disparity_px.clamp(min=_LEAST_PX) / optics[:, 1, None, None], trust], 1))
 
 
 class Network(nn.Module):
@@ -41,7 +40,9 @@ class Network(nn.Module):
         clues = torch.ones_like(image[:, :2]) if self.sense == "mono" else clues
         return self.heads(image, clues[:, :1], clues[:, 1:], focal_px)
 
-    def forward(self, left: Tensor, right: Tensor, levels: Tensor, optics: Tensor, sensed: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, left: Tensor, right: Tensor, levels: Tensor, optics: Tensor, sensed: Tensor
+    ) -> tuple[Tensor, ...]:
         """`sensed` is a depth camera's disparity and trust."""
         disparity_px, trust = sensed.unbind(1)
         if self.sense == "stereo":
@@ -52,8 +53,9 @@ class Network(nn.Module):
 
     def load(self, path: Path, parts: tuple[str, ...]) -> None:
         """Those weights of an exported file whose names start so."""
-        stored = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer}
-        for node in onnx.load(path).graph.node:  # weights that are equal are stored once
+        graph = onnx.load(path).graph
+        stored = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+        for node in graph.node:  # weights that are equal are stored once
             if node.op_type == "Identity" and node.input[0] in stored:
                 stored[node.output[0]] = stored[node.input[0]]
         for name, own in self.state_dict().items():

@@ -150,7 +150,9 @@ def _shade(
     albedo = _moved(paints.colour_from_texel[solid], _texel(bank[paints.pattern[solid]], u, v, span))
     to_lamp = _scaled(_unit(_moved(lamp.lamp_from_left, at_m)), -1.0)
     matrix = lamp.lamp_from_left
-    to_lamp = _plus(_plus(_scaled(_row(matrix[0]), to_lamp[0]), to_lamp[1], _row(matrix[1])), to_lamp[2], _row(matrix[2]))
+    to_lamp = _plus(
+        _plus(_scaled(_row(matrix[0]), to_lamp[0]), to_lamp[1], _row(matrix[1])), to_lamp[2], _row(matrix[2])
+    )
     lit = _lit(lamp, at_m) if _dot(to_lamp, normal) > 0 else 0.0
     light = _scaled(_row(lamp.ambient), 1 + 0.4 * _dot(_row(lamp.up), normal))
     light = _plus(light, lit * _dot(to_lamp, normal), _row(lamp.direct))

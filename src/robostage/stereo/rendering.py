@@ -67,7 +67,7 @@ def _lamp(scene: Scene, corners_m: Floats, casting: np.typing.NDArray[np.bool_])
 
 def _photographed(pictures: list[Map], random: np.random.Generator) -> list[Pixels]:
     """The two cameras differ a little in exposure, colour, focus and aim."""
-    gain = random.uniform(0.55, 1.05) / max(np.percentile(pictures[0][::8, ::8], 97), 0.25)
+    gain = random.uniform(0.55, 1.05) / np.percentile(pictures[0][::8, ::8], 97).clip(0.25)
     noise = np.exp(random.uniform(np.log(0.3), np.log(3)))
     blur_px, gamma, is_grey = random.uniform(0.05, 0.7), random.uniform(0.75, 1.3), random.random() < 0.1
     photos, unlike = [], random.choice([0.02, 0.06])
@@ -78,7 +78,9 @@ def _photographed(pictures: list[Map], random: np.random.Generator) -> list[Pixe
         gains = gain * np.exp(random.normal(0, unlike) + random.normal(0, unlike / 3, 3))
         mixed = cv2.transform(soft, np.full((3, 3), gains[0] / 3) if is_grey else np.diag(gains))
         grain = random.standard_normal((*picture.shape[:2], 1 if is_grey else 3), np.float32)
-        photos.append((255 * mixed.clip(0) ** np.float32(gamma) + np.float32(noise) * grain).clip(0, 255).astype(np.uint8))
+        photos.append(
+            (255 * mixed.clip(0) ** np.float32(gamma) + np.float32(noise) * grain).clip(0, 255).astype(np.uint8)
+        )
     return photos
 
 

@@ -43,26 +43,29 @@ def _framing(old_px: Sequence[int], new_px: Sequence[int], zoom: Floats, random:
 
 def pair_of(example: Example, random: np.random.Generator) -> tuple[Pixels, Pixels, Map]:
     """A few have a right picture that doesn't fit, from which the network learns to say that it doesn't know."""
-    assert example.disparity_px is not None
     zoom = max(2 ** random.uniform(-0.4, 1.1), 1.0)
     framing = _framing(example.left.shape[1::-1], PAIR_PX, zoom * np.array([1, random.choice([1, 1, -1])]), random)
-    nearest_px, blended_px = (_warped(example.disparity_px, framing, PAIR_PX, beyond) for beyond in (np.nan, None))
+    nearest_px, blended_px = (_warped(example.labels()[1], framing, PAIR_PX, beyond) for beyond in (np.nan, None))
     true_px = zoom * np.where(abs(blended_px - nearest_px) < 0.3, blended_px, nearest_px)
     low_px, high_px = np.percentile(np.nan_to_num(true_px[::4, ::4]), [2, 98])
     shift_px = low_px - 1 - random.random() * np.clip(PAIR_RANGE_PX - 4 - high_px + low_px, 0, 20)
-    left, right = _warped(example.left, framing, PAIR_PX), _warped(example.right, framing + [[0, 0, shift_px], [0, 0, 0]], PAIR_PX)
+    left, right = (
+        _warped(example.left, framing, PAIR_PX),
+        _warped(example.right, framing + shift_px * np.eye(2, 3, 2), PAIR_PX),
+    )
     true_px = (true_px - shift_px).astype(np.float32)
     if random.random() < _UNMATCHED:
         if random.random() < 0.25:
-            left, right = np.clip(left.mean() + random.normal(0, 2 * random.random(), (2, *left.shape)), 0, 255).astype(np.uint8)
+            left, right = np.clip(left.mean() + random.normal(0, 2 * random.random(), (2, *left.shape)), 0, 255).astype(
+                np.uint8
+            )
         return left, np.roll(right, random.integers(8, 120), axis=0), np.full_like(true_px, -100)
     order = random.permutation(3)
     return left[..., order], right[..., order], true_px
 
 
 def kinds_of(example: Example) -> Pixels:
-    assert example.owners is not None
-    return np.minimum(example.owners[::2, ::2], FIRST_OBJECT)
+    return np.minimum(example.labels()[2][::2, ::2], FIRST_OBJECT)
 
 
 def view_of(seen: Seen, labels: Sequence[str], random: np.random.Generator) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""How a stereo network is trained."""
+"""The options of generating and of training, which load faster than the code that does either."""
 
 import dataclasses
 from typing import Literal
@@ -7,6 +7,24 @@ from robostage.errors import out_of_range
 from robostage.stereo.model import SHIPPED, Sense
 
 _RANGES = {"steps": (1, 10**8), "batch": (1, 4096), "learning_rate": (1e-7, 1), "seed": (0, 2**31 - 1)}
+_RECIPE_RANGES = {"width": (64, 4096), "height": (64, 4096), "seed": (0, 2**31 - 1)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """What is drawn."""
+
+    layouts: tuple[str, ...] = ("tabletop",)
+    """Taken in turn. Each is tabletop, road, clutter, or your own as FILE.py:FUNCTION."""
+    width: int = 320
+    """In pixels."""
+    height: int = 240
+    """In pixels."""
+    seed: int = 0
+    """Of every scene."""
+
+    def problem(self) -> str:
+        return out_of_range(vars(self), _RECIPE_RANGES) or "give one or more --layouts" * (not self.layouts)
 
 
 @dataclasses.dataclass(frozen=True)

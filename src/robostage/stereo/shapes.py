@@ -58,7 +58,9 @@ def joined(*parts: tuple[Shape, ArrayLike, Floats]) -> Shape:
     """Each part has a size, and a pose of its middle."""
     starts = np.cumsum([0, *(len(shape.vertices) for shape, _, _ in parts)])
     return Shape(
-        np.concatenate([poses.apply(pose, in_unit_cube(shape.vertices) * size) for shape, size, pose in parts]),
+        np.concatenate(
+            [poses.apply(pose, np.multiply(in_unit_cube(shape.vertices), size)) for shape, size, pose in parts]
+        ),
         np.concatenate([shape.faces + start for (shape, _, _), start in zip(parts, starts, strict=False)]),
     )
 
@@ -77,7 +79,7 @@ def vase(random: np.random.Generator) -> Shape:
 
 def prism(random: np.random.Generator) -> Shape:
     sides, top = int(random.integers(3, 8)), random.choice([1, 1, random.random()])
-    return turned([0, 1, top, 0], [0, 0, 1, 1], sides, random.uniform(0.5, 1, sides))
+    return turned([0, 1, float(top), 0], [0, 0, 1, 1], sides, random.uniform(0.5, 1, sides))
 
 
 def lump(random: np.random.Generator) -> Shape:
@@ -104,7 +106,11 @@ def lattice(random: np.random.Generator) -> Shape:
     width, spread_rad = random.uniform(0.008, 0.07), random.choice([0, 0.3, 3])
     return joined(
         *(
-            (box(), (1, width, width), poses.pose((0, y, 0), poses.rotation_from_rpy(0, 0, random.normal() * spread_rad)))
+            (
+                box(),
+                (1, width, width),
+                poses.pose((0, y, 0), poses.rotation_from_rpy(0, 0, random.normal() * spread_rad)),
+            )
             for y in random.uniform(-0.5, 0.5, random.integers(2, 8))
         )
     )

@@ -48,7 +48,9 @@ def bank(random: np.random.Generator, count: int) -> Pixels:
     patterns = np.zeros((count, LEVELS, SIDE_PX, SIDE_PX, 3), np.uint8)
     for number, levels in enumerate(patterns):
         pattern = (_noise, _leaves, _noise, _stripes, _leaves, _print)[number % 6](random)
-        pattern += random.uniform(0, 0.5) * (_noise(random) - 0.5) + random.normal(0, 0.06 * random.random(), (SIDE_PX, SIDE_PX, 1))
+        pattern += random.uniform(0, 0.5) * (_noise(random) - 0.5) + random.normal(
+            0, 0.06 * random.random(), (SIDE_PX, SIDE_PX, 1)
+        )
         whole = (255 * pattern.clip(0, 1)).astype(np.uint8)
         for level, picture in enumerate(levels):
             side = SIDE_PX >> level

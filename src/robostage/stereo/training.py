@@ -26,7 +26,7 @@ _HELD_OUT, _KEPT_BYTES, _MOST_DIFFERENCE = 32, 4 * 2**30, 1e-3
 
 
 def _range_px(example: Example) -> float:
-    return model.RANGE_PX * example.left.shape[1] / 320
+    return model.RANGE_SHARE * example.left.shape[1]
 
 
 class _Pupil(Subject):
@@ -78,17 +78,19 @@ class _HeadsPupil(_Pupil):
 
     def _look(self, number: int) -> samples.Seen:
         example = examples.read(self._stems[number])
-        assert example.geometry and example.boxes is not None
+        geometry, *_, boxes = example.labels()
         sensed = np.ones((2, *padded(example.left).shape[:2]), np.float32)
         if self._frozen:
             sensed = np.stack(self._frozen.run(example.left, example.right, _range_px(example), None)[:2])
         elif self._schooling.sense == "depth":
             sensed = padded(active_depth.sensed(example, np.random.default_rng(number))).transpose(2, 0, 1)
-        clues = depth_clues(*torch.from_numpy(sensed).split(1), torch.from_numpy(optics_of(example.geometry))[None])
+        clues = depth_clues(
+            torch.from_numpy(sensed[:1]), torch.from_numpy(sensed[1:]), torch.from_numpy(optics_of(geometry))[None]
+        )
         rows, columns = (kinds := samples.kinds_of(example)).shape
         image = cv2.resize(example.left, (columns, rows), interpolation=cv2.INTER_AREA)
         kept = clues[0, :, :rows, :columns].permute(1, 2, 0).half().contiguous().numpy()
-        return samples.Seen(np.asarray(image, np.uint8), kept, kinds, example.geometry.lens, example.boxes)
+        return samples.Seen(np.asarray(image, np.uint8), kept, kinds, geometry.lens, boxes)
 
     def _sample(self, number: int, random: np.random.Generator) -> Sequence[Any]:
         return samples.view_of(self._seen(number), self._labels, random)
@@ -102,8 +104,8 @@ class _WholePupil(_Pupil):
     """On whole pairs, with the heads' errors reaching the matcher."""
 
     def _sample(self, number: int, random: np.random.Generator) -> Sequence[Any]:
-        left, right, geometry, true_px, _, boxes = example = examples.read(self._stems[number])
-        assert geometry and true_px is not None and boxes is not None
+        example = examples.read(self._stems[number])
+        (left, right), (geometry, true_px, _, boxes) = example[:2], example.labels()
         order, more = random.permutation(3), [(0, -side % model.MULTIPLE_PX) for side in true_px.shape]
         kinds = np.pad(samples.kinds_of(example), np.array(more) // 2, constant_values=cells.UNKNOWN)
         pair = padded(left)[..., order], padded(right)[..., order], levels_for(_range_px(example))
@@ -120,8 +122,7 @@ class _WholePupil(_Pupil):
 
 def _export(network: Network, card: ModelCard, example: Example, out: Path) -> float:
     """Returns the median difference from torch's outputs, at another size. Two levels may tie, so a few differ much."""
-    assert example.geometry
-    left, right, optics = example.left[:128, :192], example.right[:128, :192], optics_of(example.geometry)
+    left, right, optics = example.left[:128, :192], example.right[:128, :192], optics_of(example.labels()[0])
     sensed = np.ones((*left.shape[:2], 2), np.float32)
 
     def inputs(rows: slice, range_px: int) -> list[Tensor]:
@@ -132,14 +133,22 @@ def _export(network: Network, card: ModelCard, example: Example, out: Path) -> f
     axes |= {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in ("sensed", "masks", "heat", "boxes")}
     metadata, axes = {model.CARD_KEY: card.model_dump_json()}, axes | {"levels": {0: "levels"}}
     network.cpu().eval()
-    partial = write_partial(out, network, inputs(np.s_[:64], 32), model.INPUTS, model.OUTPUTS, metadata, axes, fold=False)
+    partial = write_partial(
+        out, network, inputs(np.s_[:64], 32), model.INPUTS, model.OUTPUTS, metadata, axes, fold=False
+    )
     with torch.no_grad():
-        pairs = zip(StereoModel(partial, "cpu").run(left, right, 48, optics, sensed), network(*inputs(np.s_[:], 48)), strict=True)
+        pairs = zip(
+            StereoModel(partial, "cpu").run(left, right, 48, optics, sensed),
+            network(*inputs(np.s_[:], 48)),
+            strict=True,
+        )
     difference = max(float(np.median(abs(made - wanted[0].numpy()))) for made, wanted in pairs)
     return commit_if_alike(out, difference, _MOST_DIFFERENCE)
 
 
-def train(root: Path, out: Path, schooling: Schooling, device: str = "auto", restart: bool = False) -> dict[str, Any] | None:
+def train(
+    root: Path, out: Path, schooling: Schooling, device: str = "auto", restart: bool = False
+) -> dict[str, Any] | None:
     """What was made. Of several processes, only the first says."""
     stems, labels, pairs = generation.listing(root)
     if len(labels) > MOST_LABELS:
@@ -152,7 +161,11 @@ def train(root: Path, out: Path, schooling: Schooling, device: str = "auto", res
     network = Network(schooling.sense, len(card.labels))
     if start:
         start.require(heads=False)
-        heads = "heads" if start.card.labels == card.labels else ("heads.fusion", "heads.neck", "heads.masks", "heads.boxes")
+        heads = (
+            "heads"
+            if start.card.labels == card.labels
+            else ("heads.fusion", "heads.neck", "heads.masks", "heads.boxes")
+        )
         parts = ["matcher"] * (schooling.sense == "stereo") + list(np.atleast_1d(heads)) * start.card.has_heads
         network.load(start.path, tuple(parts))
     network.matcher.requires_grad_(schooling.learn != "heads")

@@ -29,6 +29,15 @@ class Rehearsal:
         self.world.advance(1 / RATE_HZ)
         self.measured, self.steps = self.world.arm_state(), self.steps + 1
 
+    def follow(self, wish: Floats) -> None:
+        """One step, with a program's wish."""
+        self.safety.on_wish(self.now_s, "program", Wish(0.0, self._lab.robot.joint_names, [0.0], [wish]))
+        self.step()
+
+    def rest(self, duration_s: float) -> None:
+        for _ in range(round(duration_s * RATE_HZ)):
+            self.follow(self.world.target)
+
     def work(self, hand: ScriptedHand) -> Iterator[tuple[Sample, Floats | None]]:
         """For ever. Yields each sample of the hand, which are two steps apart, and its wish."""
         teleop = Teleop(self._lab)

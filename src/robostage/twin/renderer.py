@@ -18,6 +18,7 @@ from robostage.rig.loader import Lab
 from robostage.twin import variety
 from robostage.twin.optics import Optics, true_lens
 from robostage.twin.scene import FLOODLIGHT, build_model, mujoco_mount, placed_at
+from robostage.twin.tasks.task import Task
 
 _DEPTH_RANGE_MM = 70, 6000
 _thread = threading.local()
@@ -46,8 +47,9 @@ def _open_gl_context() -> object:
 class Renderer:
     """For the thread that made it."""
 
-    def __init__(self, lab: Lab, cameras: Sequence[Camera]) -> None:
-        self._model = build_model(lab)
+    def __init__(self, lab: Lab, cameras: Sequence[Camera], task: Task | None = None) -> None:
+        """`task` takes the place of the rig's."""
+        self._model = build_model(lab, task)
         self._data = mujoco.MjData(self._model)
         # A board's corners are measured to a small part of a pixel, which is worth drawing it finely for.
         self._samples = 2 if lab.rig.board else 1

@@ -16,6 +16,7 @@ from robostage.rig.loader import Lab
 from robostage.rig.urdf import GRIPPER, WORLD, Joint, Link, Robot, Shape
 from robostage.twin import props, variety
 from robostage.twin.tasks.catalogue import task_of
+from robostage.twin.tasks.task import Task
 
 TIMESTEP_S = 0.002
 FLOODLIGHT = "floodlight"
@@ -47,9 +48,9 @@ def true_link_from_camera(camera: Camera) -> Floats:
     return declared @ poses.pose(random.normal(0, _MOUNT_ERROR_M, 3), poses.rotation_from_rpy(roll, pitch, yaw))
 
 
-def build_model(lab: Lab) -> mujoco.MjModel:
+def build_model(lab: Lab, task: Task | None = None) -> mujoco.MjModel:
     spec = build_spec(lab)
-    task_of(lab.rig).add_objects(spec)
+    (task or task_of(lab.rig)).add_objects(spec)
     if lab.rig.is_varied:
         variety.add_distractors(spec)
     return spec.compile()

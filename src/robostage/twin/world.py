@@ -11,17 +11,18 @@ from robostage.rig.urdf import GRIPPER
 from robostage.twin import variety
 from robostage.twin.scene import TIMESTEP_S, build_model
 from robostage.twin.tasks.catalogue import task_of
-from robostage.twin.tasks.task import Side
+from robostage.twin.tasks.task import Side, Task
 from robostage.twin.truth import Truth
 
 _SCATTERS = 100
 
 
 class World:
-    def __init__(self, lab: Lab, seed: int = 0, side: Side | None = None) -> None:
-        self.model = build_model(lab)
+    def __init__(self, lab: Lab, seed: int = 0, side: Side | None = None, task: Task | None = None) -> None:
+        """`task` takes the place of the rig's."""
+        self.model = build_model(lab, task)
         self.data = mujoco.MjData(self.model)
-        self.task, self._is_varied, self._variety = task_of(lab.rig), lab.rig.is_varied, np.zeros(0)
+        self.task, self._is_varied, self._variety = task or task_of(lab.rig), lab.rig.is_varied, np.zeros(0)
         self.truth = Truth(
             self.data, [joint.name for joint in lab.robot.joints if joint.driver == GRIPPER != joint.name]
         )

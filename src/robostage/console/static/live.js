@@ -33,7 +33,7 @@ const actions = {
   discard: () => relabel({ discarded: true }),
   restore: () => (discardedId ? send({ do: "relabel", take: discardedId, discarded: false }) : relabel({ discarded: false })),
 };
-for (const verb of ["reset", "halt", "resume", "clear", "grasp", "release", "go", "grip", "raise", "lower", "turn", "place", "follow"]) actions[verb] = () => send({ do: verb });
+for (const verb of ["reset", "halt", "resume", "clear", "grasp", "release", "wipe", "go", "grip", "raise", "lower", "turn", "place", "follow"]) actions[verb] = () => send({ do: verb });
 for (const [id, action] of Object.entries(actions)) $(`#${id}`).onclick = action;
 
 for (const name of ["task", "operator"]) {
@@ -98,6 +98,8 @@ function showTroubles() {
 on("nodes", (nodes) => {
   $("#grasp-panel").hidden = !messageOf("grasp");
   show("#prediction", messageOf("grasp") ?? "");
+  $("#wipe-panel").hidden = !messageOf("wipe");
+  show("#chore", messageOf("wipe") ?? "");
   $("#scripted").hidden = messageOf("controller") !== "demonstrating";
   showTroubles();
   const sound = nodes.filter(([name, level]) => level === "ok" || (level === "warn" && ["inspector", "safety_filter"].includes(name)));

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from robostage.rig.schema import Rig, TaskName
+from robostage.rig.schema import Rig, SceneName, TaskName
 from robostage.twin.tasks.bottle import Bottle
 from robostage.twin.tasks.lift import Lift
 from robostage.twin.tasks.one_move import Empty, PickUp, Press, Push
@@ -11,9 +11,10 @@ from robostage.twin.tasks.pick_place import Drop, PickPlace
 from robostage.twin.tasks.slippers import Slippers
 from robostage.twin.tasks.soft import Cable, Rope, Towel
 from robostage.twin.tasks.task import Task
+from robostage.twin.tasks.wipe import Wipe
 from robostage.twin.truth import Truth
 
-TASKS: dict[TaskName | Literal["empty"] | None, Task] = {
+TASKS: dict[TaskName | SceneName | None, Task] = {
     None: PickPlace(),
     "pick_place": PickPlace(),
     "towel": Towel(),
@@ -26,6 +27,7 @@ TASKS: dict[TaskName | Literal["empty"] | None, Task] = {
     "push": Push(),
     "pick_up": PickUp(),
     "empty": Empty(),
+    "wipe": Wipe(),
 }
 Stage = Literal["miss", "grasp", "place"]
 _STAYS_S = 0.5
