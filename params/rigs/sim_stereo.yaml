@@ -16,11 +16,13 @@ cameras:
     driver: twin_rgbd
     size_px: [320, 240]
     rate_hz: 10
-    position_m: [0.85, -0.05, 0.62]
-    look_at_m: [0.38, -0.05, 0.0]
+    fov_deg: 62
+    position_m: [0.76, 0.01, 0.56]
+    look_at_m: [0.4, 0.01, 0.0]
   - name: right
     driver: twin_rgbd
     size_px: [320, 240]
     rate_hz: 10
-    position_m: [0.85, 0.06, 0.62]
-    look_at_m: [0.38, 0.06, 0.0]
+    fov_deg: 62
+    position_m: [0.76, 0.11, 0.56]
+    look_at_m: [0.4, 0.11, 0.0]

@@ -19,6 +19,7 @@ from robostage.calibration.printing import write_pdf
 from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.lens import Lens, grid_px
+from robostage.media.reframing import Reframer, widest_pinhole
 from robostage.rig.board import Board, load_board
 
 MATRIX = np.array([[500.0, 0, 330], [0, 503, 235], [0, 0, 1]])
@@ -161,3 +162,13 @@ def test_a_mistake_in_a_board_file_is_named(tmp_path, line, said):
     (tmp_path / "board.yaml").write_text("\n".join([*kept, line]))
     with pytest.raises(RefusedError, match=said):
         load_board(tmp_path / "board.yaml")
+
+
+def test_undistorted_depth_comes_from_where_opencv_projects_each_pixel():
+    lens = Lens((160, 120), np.array([[115, 0, 80], [0, 115, 60], [0, 0, 1.0]]), np.array([-0.2, 0.05, 0, 0, 0]))
+    reframer, (rows, columns) = Reframer(lens, pinhole=widest_pinhole(lens, (160, 120))), np.indices((120, 160))
+    wanted = cv2.initUndistortRectifyMap(
+        lens.matrix, lens.distortion, None, reframer.lens.matrix, (160, 120), cv2.CV_32F
+    )
+    for places, where in zip((columns, rows), wanted, strict=True):
+        assert abs(reframer.depth(places.astype(np.uint16)) - where).max() < 0.6

@@ -43,6 +43,11 @@ def pixel_map(source: Lens, target: Lens) -> np.typing.NDArray[np.float32]:
     return np.array(cv2.resize(coarse, None, fx=step, fy=step)[step : step + height, step : step + width], np.float32)
 
 
+def depth_at(depth_mm: DepthMm, where: np.typing.NDArray[np.float32]) -> DepthMm:
+    """With x and y apart, since OpenCV 5 reads an empty second map as one of y."""
+    return cast(DepthMm, cv2.remap(depth_mm, where[..., 0], where[..., 1], cv2.INTER_NEAREST))
+
+
 class Reframer:
     """For one thread."""
 
@@ -85,4 +90,4 @@ class Reframer:
         if not self._bends:
             return cast(DepthMm, cv2.resize(depth_mm, self.lens.size_px, interpolation=cv2.INTER_NEAREST_EXACT))
         where = pixel_map(self._source.resized((depth_mm.shape[1], depth_mm.shape[0])), self.lens)
-        return cast(DepthMm, cv2.remap(depth_mm, where, np.zeros(0), cv2.INTER_NEAREST))
+        return depth_at(depth_mm, where)

@@ -123,7 +123,7 @@ class Matcher(nn.Module):
         self.first = quiet(nn.Conv2d(_HIDDEN, 4, 3, padding=1), [-0.5, 0, -0.5, 0])
         self.sharpness = nn.Parameter(torch.tensor([1.0, 1.5]))
         self.judges = nn.ModuleList(_Judge(0, [edge, 0, edge, 0, 0.5, 0.3, 0.1, 0], 8) for edge in (-1.2, -0.5))
-        self.chooser = _Judge(9 + 12, [], 4 * 11)
+        self.chooser = _Judge(8 + 12, [], 4 * 11)
 
     def forward(self, left: Tensor, right: Tensor, levels: Tensor) -> Match:
         """Images from 0 to 1, whose sides are multiples of 64. `levels` counts down to 0."""
@@ -141,14 +141,14 @@ class Matcher(nn.Module):
         cells, clues = _peak(volumes[-1], scores, levels)
         padded, ends = functional.pad(2 * cells, (1, 1, 1, 1), mode="replicate"), (-2, -1, None)
         options_px = torch.cat([padded[..., y : ends[y], x : ends[x]] for y in range(3) for x in range(3)], 1)
-        differences = ((options_px - 2 * cells).detach() / 3).tanh()
+        differences = ((torch.cat([options_px[:, :4], options_px[:, 5:]], 1) - 2 * cells).detach() / 3).tanh()
         _, verdict = self.chooser(hidden, clues, differences, functional.pixel_unshuffle(shown, 2))
         verdict, options_px = functional.pixel_shuffle(verdict, 2), functional.interpolate(options_px, scale_factor=2.0)
         preferences = 3 * verdict[:, :9]
         # Only those that agree with the best are blended, so that no point hangs between an object and the wall.
-        best_px = options_px.gather(1, preferences.argmax(1, keepdim=True))
-        weights = preferences.masked_fill((options_px - best_px).abs() > _ALIKE_PX, -1e4).softmax(1)
-        disparity_px = (weights * options_px).sum(1) + 0.5 * verdict[:, 9]
+        most, best = preferences.max(1, keepdim=True)
+        weights = (preferences - most).exp() * ((options_px - options_px.gather(1, best)).abs() <= _ALIKE_PX)
+        disparity_px = (weights * options_px).sum(1) / weights.sum(1) + 0.5 * verdict[:, 9]
         return Match(disparity_px, 2 * verdict[:, 10], volumes, options_px, preferences)
 
 

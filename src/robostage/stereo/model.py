@@ -25,6 +25,7 @@ INPUTS = ["left", "right", "levels", "optics", "sensed"]
 OUTPUTS = ["disparity", "trust", "masks", "heat", "boxes"]
 MULTIPLE_PX, RANGE_SHARE, LEAST_SCORE = 64, 0.2, 0.3
 _LEAST_TRUST, _MOST_FOCAL = 0.2, 1.0
+_EDGE_LEVELS, _FURTHEST_SHARE = 10, 0.06
 
 
 class ModelCard(Stored):
@@ -134,8 +135,13 @@ class StereoModel:
             if self.card.labels
             else []
         )
-        return Percept(trusted(disparity_px, trust)[:height, :width], kinds, found)
+        return Percept(trusted(disparity_px[:height, :width], trust[:height, :width], left), kinds, found)
 
 
-def trusted(disparity_px: Map, trust: Map) -> Map:
-    return np.where(trust >= _LEAST_TRUST, disparity_px.clip(0), np.float32("nan"))
+def trusted(disparity_px: Map, trust: Map, left: Pixels) -> Map:
+    """The network fills in a plain patch from its rim. Far from anything to match, that is only a guess."""
+    edges = cv2.Sobel(cv2.blur(left, (3, 3)), cv2.CV_16S, 1, 0)
+    side = 2 * round(_FURTHEST_SHARE * max(left.shape)) + 1
+    has_edge = np.logical_or.reduce([abs(each) > _EDGE_LEVELS for each in cv2.split(edges)])
+    is_near = cv2.boxFilter(has_edge.astype(np.float32), -1, (side, side), normalize=False) > side / 4
+    return np.where(is_near & (trust >= _LEAST_TRUST), disparity_px.clip(0), np.float32("nan"))

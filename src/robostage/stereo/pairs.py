@@ -101,4 +101,4 @@ def disparity(
     fine, coarse = matches
     agree = abs(fine[..., 0] - coarse[..., 0]) < 2 / most_zoom
     disparity_px = np.where(agree | (fine[..., 1] > coarse[..., 1]), fine[..., 0], coarse[..., 0])
-    return trusted(disparity_px, np.maximum(fine[..., 1], coarse[..., 1])) - np.float32(shift)
+    return trusted(disparity_px, np.maximum(fine[..., 1], coarse[..., 1]), left) - np.float32(shift)

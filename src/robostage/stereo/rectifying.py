@@ -11,6 +11,7 @@ from robostage.errors import RefusedError
 from robostage.geometry import poses
 from robostage.geometry.arrays import DepthMm, Floats, Pixels
 from robostage.geometry.lens import Lens, grid_px
+from robostage.media.reframing import depth_at
 from robostage.stereo.examples import Geometry, Map
 from robostage.stereo.pairs import WIDEST_SHARE
 
@@ -79,15 +80,16 @@ class Rectifier:
         # Averaging down comes first, since remapping only samples.
         self._size_px = round(left.lens.size_px[0] * min(zoom, 1)), round(left.lens.size_px[1] * min(zoom, 1))
         lenses = [each.lens.resized(self._size_px) for each in (left, right)]
-        self._maps = [_map(lens, self.geometry.lens, turn) for lens, turn in zip(lenses, turns, strict=True)]
-        self.is_shown = lenses[0].shows(self._maps[0], -0.5)
+        maps = [_map(lens, self.geometry.lens, turn) for lens, turn in zip(lenses, turns, strict=True)]
+        self._maps = [cv2.split(each) for each in maps]
+        self.is_shown = lenses[0].shows(maps[0], -0.51)
         """Which of its pixels the left camera sees."""
 
     def pictures(self, pair: Sequence[Pixels]) -> list[Pixels]:
         small = (cv2.resize(each, self._size_px, interpolation=cv2.INTER_AREA) for each in pair)
         return [
-            np.asarray(cv2.remap(each, where, np.zeros(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), np.uint8)
-            for each, where in zip(small, self._maps, strict=False)
+            np.asarray(cv2.remap(each, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+            for each, (x, y) in zip(small, self._maps, strict=False)
         ]
 
 
@@ -112,6 +114,4 @@ class Aligner:
             pixels = np.rint(self._geometry.lens.project(points_m))
             shown, depth_m = self._geometry.lens.shows(pixels), np.full_like(depth_m, np.nan)
             np.fmin.at(depth_m, tuple(pixels[shown, ::-1].astype(int).T), points_m[shown, 2])
-        return np.asarray(
-            cv2.remap(in_mm(depth_m * self._ratios), self._map, np.zeros(0), cv2.INTER_NEAREST), np.uint16
-        )
+        return depth_at(in_mm(depth_m * self._ratios), self._map)

@@ -19,7 +19,7 @@ SETTLE_S = 0.5
 _CELL_M, _LEAST_POINTS, _FLAT_M, _LOW_M, _WORKSPACE_M = 0.02, 8, 0.015, 0.025, 0.9
 _FINGER_M, _LOWEST_M, _CARRY_M, _PRESS_M, _DROP_M = 0.035, 0.008, 0.06, 0.001, 0.004
 _ELBOW_M, _SPONGE_NEAR_M, _SAME_M, _HELD_M, _SEEN_SHARE = 0.045, 0.06, 0.04, 0.01, 0.85
-_TRIES, _MOST_MOVES, _MOST_SPOTS = 3, 40, 12
+_TURNS_RAD, _MOST_MOVES, _MOST_SPOTS = (0, math.pi / 2, math.pi / 4), 40, 12
 
 
 class Outlook(NamedTuple):
@@ -98,7 +98,12 @@ class _Table:
         self.unknown_m = raised_m
 
     def scan_m(self, without: _Thing | None = None) -> Floats:
-        return np.concatenate([self.unknown_m, *(each.points_m for each in self.things if each is not without)])
+        return np.concatenate(
+            [
+                self.unknown_m,
+                *(each.points_m for each in self.things if without is None or each.at_m is not without.at_m),
+            ]
+        )
 
     def is_surface(self, places_m: Floats) -> np.typing.NDArray[np.bool_]:
         return np.asarray(self._surface.query(places_m, distance_upper_bound=_CELL_M / 2)[0] < np.inf)
@@ -111,7 +116,7 @@ class Chore:
         """The area is two corners, as x and y. The sponge lies about where it is said to."""
         self._reach, self._area_m, self._sponge_m = reach, np.sort(area_m, axis=0), sponge_m
         self._tried_m: list[Floats] = []
-        self._strokes: list[Leg] = []
+        self._strokes, self._retreat = list[Leg](), list[Leg]()
         self.is_done, self.doing = False, "looking"
         if self._outside_m(sponge_m) < 2 * _ELBOW_M:
             raise RefusedError(f"the sponge must lie {2 * _ELBOW_M} m or more outside the area")
@@ -120,11 +125,10 @@ class Chore:
         return np.asarray(np.linalg.norm(places_m - places_m.clip(*self._area_m), axis=-1))
 
     def next_legs(self, outlook: Outlook, commanded: Floats, measured: Floats) -> list[Leg]:
-        if self._strokes:
-            if measured[-1] < _HELD_M:
-                raise RefusedError("the jaws closed on nothing, where the sponge was seen")
-            self.is_done, self.doing = True, "wiping"
-            return self._strokes
+        if strokes := self._strokes:
+            self._strokes, self.is_done = [], bool(measured[-1] > _HELD_M)
+            self.doing = "wiping" if self.is_done else "going back, since the sponge slipped"
+            return strokes if self.is_done else self._retreat
         if np.abs(commanded - self._reach.home)[:-1].max() > 0.01 or commanded[-1] < self._reach.home[-1] - _HELD_M:
             raise RefusedError("the arm must start at home and open, where it hides least. Run `robostage arm home`")
         table = _Table(outlook, self._reach, measured)
@@ -135,14 +139,23 @@ class Chore:
         problems = []
         for thing in sorted(in_way, key=lambda each: -each.top_m):
             try:
-                legs = self._aside(table, thing, commanded)
-                self._tried_m, self.doing = [*self._tried_m, thing.at_m], f"moving {thing}"
+                legs, self.doing = self._aside(table, self._in_turn(thing), commanded), f"moving {thing}"
+                self._tried_m.append(thing.at_m)
                 return legs
             except RefusedError as error:
                 problems.append(f"{thing} can't be moved: {error}")
         if problems:
             raise RefusedError(problems[0])
-        return self._fetch(table, sponge, commanded)
+        legs, self.doing = self._fetch(table, self._in_turn(sponge), commanded), "fetching the sponge"
+        self._tried_m.append(sponge.at_m)
+        return legs
+
+    def _in_turn(self, thing: _Thing) -> _Thing:
+        """A box that is nearly square may have its long way wrong, so each try is at another angle."""
+        tries = sum(math.dist(each, thing.at_m) < _SAME_M for each in self._tried_m)
+        if tries >= len(_TURNS_RAD) or len(self._tried_m) >= _MOST_MOVES:
+            raise RefusedError(f"{thing} was not lifted in several tries")
+        return thing._replace(yaw_rad=thing.yaw_rad + _TURNS_RAD[tries])
 
     def _legs(self, start: Floats, stops: Sequence[tuple[Floats, float]], scan_m: Floats) -> list[Leg]:
         """Straight from each to the next, at which the jaws get an opening."""
@@ -157,7 +170,7 @@ class Chore:
 
     def _pick(self, table: _Table, thing: _Thing, start: Floats) -> tuple[list[Leg], float]:
         """And the height at which it clears the rest."""
-        open_m, scan_m = self._reach.home[-1], table.scan_m(thing)
+        open_m, scan_m = self._reach.home[-1], table.scan_m(without=thing)
         if thing.widths_m[0] > open_m:
             raise RefusedError(
                 f"it is {1000 * thing.widths_m[0]:.0f} mm wide, and the jaws open to {1000 * open_m:.0f}"
@@ -172,7 +185,7 @@ class Chore:
         places_m = _grid_m(np.full(2, -_WORKSPACE_M), np.full(2, _WORKSPACE_M))
         places_m = places_m[(self._outside_m(places_m) > thing.radius_m + _ELBOW_M) & table.is_surface(places_m)]
         around_m = (thing.radius_m + _CELL_M) * np.exp(1j * np.arange(8) * np.pi / 4).view(float).reshape(-1, 2)
-        others = KDTree(table.scan_m(thing)[:, :2])
+        others = KDTree(table.scan_m(without=thing)[:, :2])
         fits = table.is_surface(places_m[:, None] + around_m).all(axis=1)
         places_m = places_m[fits & (others.query(places_m)[0] > thing.radius_m + _ELBOW_M)]
         while len(places_m):
@@ -180,11 +193,6 @@ class Chore:
             places_m = places_m[np.linalg.norm(places_m - spot_m, axis=1) > _SAME_M]
 
     def _aside(self, table: _Table, thing: _Thing, start: Floats) -> list[Leg]:
-        if (
-            sum(math.dist(each, thing.at_m) < _SAME_M for each in self._tried_m) >= _TRIES
-            or len(self._tried_m) >= _MOST_MOVES
-        ):
-            raise RefusedError("it is still there after several tries")
         (legs, high_m), problem, open_m = (
             self._pick(table, thing, start),
             "no free place is seen for it",
@@ -193,9 +201,11 @@ class Chore:
         for spot_m in itertools.islice(self._spots_m(table, thing), _MOST_SPOTS):
             above, at = (_down(spot_m, height_m, thing.yaw_rad) for height_m in (high_m, thing.grip_m + _DROP_M))
             try:
-                more = self._legs(legs[-1].goal, [(above, 0), (at, open_m), (above, open_m)], table.scan_m(thing))
+                more = self._legs(
+                    legs[-1].goal, [(above, 0), (at, open_m), (above, open_m)], table.scan_m(without=thing)
+                )
                 return self._home(
-                    [*legs, *more], np.concatenate([table.scan_m(thing), thing._replace(at_m=spot_m).points_m])
+                    [*legs, *more], np.concatenate([table.scan_m(without=thing), thing._replace(at_m=spot_m).points_m])
                 )
             except RefusedError as error:
                 problem = str(error)
@@ -229,7 +239,7 @@ class Chore:
             self._strokes = self._home(self._legs(legs[-1].goal, stops, table.scan_m(sponge)), table.scan_m())
         except RefusedError as error:
             raise RefusedError(f"the area can't be wiped: {error}") from error
-        self.doing = "fetching the sponge"
+        self._retreat = self._home(self._legs(legs[-1].goal, [(above, open_m)], table.scan_m(sponge)), table.scan_m())
         return legs
 
 

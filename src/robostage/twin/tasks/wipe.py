@@ -14,7 +14,7 @@ from robostage.twin.hand import Script, ScriptedHand
 from robostage.twin.tasks.task import LIFTED_M, Task, on_table
 from robostage.twin.truth import Truth
 
-SPONGE, SPONGE_M, SPONGE_AT_M = "sponge", (0.08, 0.05, 0.04), (0.36, 0.3)
+SPONGE, SPONGE_M, SPONGE_AT_M = "sponge", (0.08, 0.05, 0.04), (0.36, 0.27)
 AREA_M = np.array([(0.3, -0.14), (0.5, 0.14)])
 _KINDS = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_CYLINDER, mujoco.mjtGeom.mjGEOM_CAPSULE
 _BOX, _CYLINDER, _CAPSULE = range(3)
