@@ -5,7 +5,20 @@ from pathlib import Path
 import pytest
 from support import robostage, sim_rig, write_rig
 
+from robostage.errors import RefusedError
 from robostage.nodes.twin_session import private_graph
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A graph that tests share is put back to rest after a failure, which would otherwise fail every later try."""
+    try:
+        return (yield)
+    except Exception:
+        for service in ("/take/stop", "/safety/resume") if "graph" in item.funcargs else ():
+            with contextlib.suppress(RefusedError):
+                item.funcargs["graph"].client.call(service)
+        raise
 
 
 @pytest.fixture

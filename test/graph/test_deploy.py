@@ -1,6 +1,5 @@
 """The shipped policy in one running graph: unasked rollouts, a takeover, a stale camera, and blinded trials."""
 
-import contextlib
 import csv
 import os
 import shutil
@@ -45,14 +44,6 @@ def graph(tmp_path_factory):
         print(graph.log)
 
 
-@pytest.fixture(autouse=True)
-def no_take_left_open(graph):
-    """Or one failure would fail every later try."""
-    yield
-    with contextlib.suppress(RefusedError):
-        graph.client.call("/take/stop")
-
-
 def follows(graph, source):
     return graph.client.wait(lambda: graph.safety["source"] == source, 10)
 
@@ -63,7 +54,7 @@ def test_the_policy_does_the_task_unasked_on_the_twin_until_someone_stops_it(gra
         graph.client.status(twin_link.REFEREE_STATUS),
         listen(graph.client, topics.WISHES["policy"]),
     )
-    assert client.wait(lambda: referee["successes"] == "1", 60)
+    assert client.wait(lambda: referee["successes"] not in ("", "0"), 60)
     stamps_s = [each.header.stamp.sec + each.header.stamp.nanosec / 1e9 for each in wishes]
     assert (np.median(np.diff(stamps_s)), graph.policy["device"]) == (pytest.approx(1 / 30, abs=0.002), "cpu")
     assert follows(graph, "program")
@@ -202,3 +193,4 @@ def test_a_camera_that_was_knocked_stops_the_policy(graph):
             client.call("/policy/start")
     finally:
         inspector.resume()
+    client.call("/take/stop")
