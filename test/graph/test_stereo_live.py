@@ -6,6 +6,7 @@ import numpy as np
 import yaml
 from support import listen, pause, robostage, share_dir
 
+from robostage.cli.arm import run_move
 from robostage.dataset.episode import Episode
 from robostage.messages import clouds, images, markers, topics
 from robostage.nodes import twin_link
@@ -53,10 +54,12 @@ def test_the_chore_waits_to_be_asked_ends_at_a_stop_and_clears_the_area(capture,
     assert np.linalg.norm(places_m - SPONGE_AT_M, axis=1).min() < 0.025
     assert not safety["source"]
     client.call("/wipe/start")
+    assert client.wait(lambda: safety["source"] == "program", 20), status.health.message
     client.call("/safety/stop")
     assert client.wait(lambda: status["state"] == "stopped", 5)
     client.call("/safety/resume")
     assert not client.wait(lambda: safety["source"], 1.5)
+    run_move(client, "/planner/home")
     client.call("/wipe/start")
     assert client.wait(lambda: status["state"] == "moving", 5)
     assert client.wait(lambda: status["state"] != "moving", 200)

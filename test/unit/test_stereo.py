@@ -22,7 +22,8 @@ from robostage.stereo.model import StereoModel
 from robostage.stereo.rectifying import Aligner, Eye, Rectifier
 from robostage.stereo.schooling import Recipe, Schooling
 from robostage.stereo.seeing import Frames, Seer, check_skew
-from robostage.stereo.wiping import Chore, Outlook
+from robostage.stereo.table import Outlook
+from robostage.stereo.wiping import Chore
 from robostage.takes import added_depth
 from robostage.twin.demonstrations import Demonstrations
 
@@ -81,6 +82,8 @@ def test_each_way_of_training_changes_only_its_part_and_exports(tmp_path, model)
         assert (made["labels"], made["schooling"][:-1]) == (["car", "object"], model.card.schooling)
     convolutions = [node for node in onnx.load(out).graph.node if node.op_type == "Conv"]
     assert {len(each.ints) for node in convolutions for each in node.attribute if each.name == "strides"} == {2}
+    generation.generate(tmp_path / "cars", 2, Recipe(("road",), 128, 96), 1)
+    assert training.train(tmp_path / "cars", tmp_path / "cars.onnx", Schooling(steps=1), "cpu")["labels"] == ["car"]
     for sense in "mono", "depth":
         training.train(
             tmp_path / "pairs", out := tmp_path / f"{sense}.onnx", Schooling(start="none", sense=sense, steps=1), "cpu"
@@ -94,7 +97,7 @@ def test_each_way_of_training_changes_only_its_part_and_exports(tmp_path, model)
 def test_the_command_matches_a_pair_and_leaves_what_is_blank_invalid(tmp_path):
     for name, picture in zip("lr", wall(13), strict=True):
         blank = np.full((200, 320, 3), 128, np.uint8)
-        cv2.imwrite(tmp_path / f"{name}.png", np.vstack([picture[:101], blank])[:, :301])
+        cv2.imwrite(tmp_path / f"{name}.png", np.vstack([picture[:101], blank])[:, :301] * np.uint16(4))  # 10 bits
     result = robostage("stereo", "disparity", tmp_path / "l.png", tmp_path / "r.png", "--out", tmp_path / "new/d.npy")
     assert result.returncode == 0, result.stderr
     assert (made_px := np.load(tmp_path / "new/d.npy")).shape == (301, 301)
@@ -153,6 +156,16 @@ def test_depth_of_a_slanted_wall_through_bent_lenses_that_turn_inward(model):
         assert abs(np.median(errors_mm)) < 4
 
 
+def test_what_comes_nearer_than_was_expected_widens_the_search(model):
+    seer = Seer(model, eye("a", 0), eye("b", 0.05), 1)
+    for disparity_px in 15, 70:
+        assert np.nanmedian(seer.see(Frames(*wall(disparity_px))).depth_m) == pytest.approx(
+            LENS.focal_px * 0.05 / disparity_px, rel=0.02
+        )
+    with pytest.raises(RefusedError, match="up to 24 px apart"):
+        pairs.disparity(model, *wall(24), most_px=10)
+
+
 def test_what_moves_between_two_exposures_is_invalid(model):
     def frame(picture, at_px):
         picture = picture.copy()
@@ -172,7 +185,7 @@ def test_the_shipped_model_finds_the_twins_table_and_objects(model):
     assert scores["map_3d"] > 0.7
 
 
-def test_a_take_gains_depth_from_a_neighbour_which_carries_on_and_goes_stale(tmp_path, model):
+def test_a_take_gains_depth_from_a_neighbour_which_carries_on_and_goes_stale(tmp_path, model, monkeypatch):
     rig = yaml.safe_load((share_dir() / "params/rigs/sim_stereo.yaml").read_text())
     rig["cameras"] = [each | {"size_px": [192, 128], "rate_hz": 3} for each in rig["cameras"]]
     (tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig))
@@ -186,8 +199,16 @@ def test_a_take_gains_depth_from_a_neighbour_which_carries_on_and_goes_stale(tmp
     made = (episode := Episode(take)).depth("left", 3)
     assert made.offset_s == pytest.approx(episode.frame("left", 3).offset_s)
     assert 0 < np.median(abs(made.pixels - true_mm)[made.pixels > 0]) < 12
-    added_depth.frame_path(added_depth.folder_of(take, "left"), 2).unlink()
-    assert take_depth.add_depth(take, model, take_depth.Asked("left", None, 640, 0.35), print)["made"] == 1
+    paths = [added_depth.frame_path(added_depth.folder_of(take, "left"), number) for number in (1, 2)]
+    paths[1].write_bytes(b"")
+    kept_ns = paths[0].stat().st_mtime_ns
+    take_depth.add_depth(take, model, take_depth.Asked("left", None, 640, 0.35), print)
+    assert (paths[0].stat().st_mtime_ns, added_depth.read_frame(take, "left", 2).any()) == (kept_ns, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(Seer, "see", lambda *_: check_skew("a", "b", 1, 1))
+        with pytest.raises(RefusedError, match=r"none is added.* not synced"):
+            take_depth.add_depth(take, model, take_depth.Asked("left", None, 600, 0.35), print)
+    assert (Episode(take).depth("left", 3).pixels > 0).mean() > 0.5
     (stale := Episode(take)).calibration.cameras["right"] = episode.calibration.cameras["left"]
     assert (stale.depth("left", 3).pixels == true_mm).all()
     for names, said in (
@@ -217,9 +238,23 @@ def test_the_chore_is_refused_when_it_sees_what_it_cannot_handle():
         (table_m, [], "no sponge"),
         (table_m + np.array([0, 0, 0.04]), [sponge], r"\+40 mm from the rig's table"),
         (table_m, [sponge, standing(0.4, 0, 0.15, 0.12, 0.05)], "at 0.40, 0.00 can't be moved: it is 120 mm wide"),
-        (table_m[table_m[:, 0] < 0.4], [sponge], "of the area is seen to be bare"),
+        (table_m[table_m[:, 0] < 0.4], [sponge], "no bare surface is seen at 0.4"),
+        (table_m[abs(table_m[:, :2] - (0.4, 0)).max(axis=1) > 0.035], [sponge], "no bare surface is seen at 0.38"),
+        (table_m, [standing(0.38, 0.3, 0.06, 0.06, 0.14)], "too high for the sponge"),
         (np.vstack([table_m, post_m]), [sponge], "has no box"),
     ):
         chore = Chore(reach, np.array([(0.3, -0.14), (0.5, 0.14)]), np.array([0.36, 0.3]))
         with pytest.raises(RefusedError, match=said):
             chore.next_legs(Outlook(points_m, np.arange(len(points_m)) < len(table_m), boxes), reach.home, reach.home)
+    closed = np.append(reach.home[:-1], 0)
+    for boxes, measured, doing in (
+        ([], closed, "putting"),
+        ([standing(0.4, 0, 0.05, 0.05, 0.1)], reach.home, "putting"),
+        ([], reach.home, "wiping"),
+    ):
+        chore = Chore(reach, np.array([(0.3, -0.14), (0.5, 0.14)]), np.array([0.36, 0.3]))
+        chore.next_legs(Outlook(table_m, np.ones(len(table_m)), [sponge]), reach.home, reach.home)
+        chore.next_legs(Outlook(table_m, np.ones(len(table_m)), boxes), closed, measured)
+        assert chore.doing.startswith(doing)
+    with pytest.raises(RefusedError, match="dropped while wiping"):
+        chore.next_legs(Outlook(table_m, np.ones(len(table_m)), []), closed, closed)

@@ -41,6 +41,10 @@ def shelf(scene):
 
 def broken(scene):
     scene.add(shapes.box(), -1, (0, 0, 0))
+
+def in_millimetres(scene):
+    shelf(scene)
+    scene.look((0.6, 0, 0.5), (0, 0, 0), baseline_m=80)
 """
 
 
@@ -116,6 +120,7 @@ def test_a_users_layout_is_seeded_carries_on_and_is_the_same_on_a_cluster(tmp_pa
         ("", ("road",), "holds other files"),
         ("c", (f"{path}:broken",), "pair 0, at line 10: .* a size above 0"),
         ("c", (f"{path}:absent",), "no function"),
+        ("c", (f"{path}:in_millimetres",), "can be matched"),
         ("c", ("kitchen",), "no layout"),
     ):
         with pytest.raises(RefusedError, match=said):

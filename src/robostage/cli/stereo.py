@@ -58,9 +58,7 @@ def disparity(
     _check(not picture or picture.suffix.lower() == ".png", "give a --picture that ends in .png")
     _check(most_px is None or 1 <= most_px <= 10_000, "--most-px is from 1 to 10,000")
     (loaded := StereoModel(model, device)).require(heads=False)
-    made_px = pairs.disparity(
-        loaded, examples.read_image(left.expanduser()), examples.read_image(right.expanduser()), most_px
-    )
+    made_px = pairs.disparity(loaded, *examples.read_pair(left.expanduser(), right.expanduser()), most_px)
     with files.partial_path(out := _writable(out)).open("wb") as file:
         np.save(file, made_px)
     files.commit(out)
@@ -104,9 +102,9 @@ def depth(
             rows.append(
                 row := take_depth.add_depth(take, loaded, take_depth.Asked(camera, right, width, nearest_m), tell)
             )
-            tell(f"{row['path']}: {row['frames']} frames with {row['with']}, and {row['empty']} left empty")
+            tell(f"{row['path']}: {row['frames']} frames with {row['with']}, {row['empty']} empty. {row['problem']}")
         except (RefusedError, OSError) as error:
-            problems.append(str(error))
+            problems.append(str(error) if str(take) in str(error) else f"{take}: {error}")
     if json:
         terminal.print_json(rows)
     if problems:

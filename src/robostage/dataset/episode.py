@@ -282,9 +282,12 @@ class Episode(ArmRows):
         added = added_depth.read_added_depth(self.take.path, camera, self.calibration)
         return np.array(added.stamps_s if added else [])
 
+    def has_recorded_depth(self, camera: str) -> bool:
+        return len(self._index[f"depth/{camera}"]) > 0
+
     def has_depth(self, camera: str) -> bool:
         added_s = self._once((camera, "added"), lambda: self._added_stamps_s(camera))
-        return len(added_s) + len(self._index[f"depth/{camera}"]) > 0
+        return len(added_s) > 0 or self.has_recorded_depth(camera)
 
     def depth(self, camera: str, row: int, size_px: tuple[int, int] | None = None, undistort: bool = False) -> Frame:
         """Millimetres, and zero where unknown. What stereo has added takes the place of the camera's own."""

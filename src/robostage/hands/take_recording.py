@@ -18,7 +18,7 @@ from robostage.takes.timed import read_timed
 
 class TakeRecording(Recording):
     def __init__(self, path: Path, cameras: Sequence[str] = (), with_riders: bool = False) -> None:
-        """Without `cameras`, those with depth, or else the first few. One on the arm counts only `with_riders`."""
+        """Without `cameras`, those that recorded depth, or the first few. One on the arm needs `with_riders`."""
         self.path, self.episode = path, (episode := Episode(path, RATE_HZ, nearest=not with_riders))
         self.times_s, self.is_anchored = episode.times_s, episode.calibration.anchored
         self.check_length()
@@ -26,7 +26,7 @@ class TakeRecording(Recording):
         usable = [n for n in episode.cameras if with_riders or episode.roams(n) or not episode.rides(n)]
         self.cameras = (
             list(dict.fromkeys(cameras))
-            or [n for n in usable if episode.has_depth(n)][:MOST_CAMERAS]
+            or [n for n in usable if episode.has_recorded_depth(n)][:MOST_CAMERAS]
             or usable[:MOST_CAMERAS]
         )
         if not 1 <= len(self.cameras) <= MOST_CAMERAS:

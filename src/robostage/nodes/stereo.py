@@ -23,9 +23,10 @@ from robostage.stereo.examples import ON_SURFACE
 from robostage.stereo.model import SHIPPED, StereoModel
 from robostage.stereo.rectifying import in_mm
 from robostage.stereo.seeing import NEAREST_M, Frames, Seen, Seer
-from robostage.stereo.wiping import outlook_of
+from robostage.stereo.table import outlook_of
 
 FRAME = "stereo_optical_frame"
+_JOINTS_LAST_S = 0.02
 _BOX_RGBA, _BOXES_LAST_NS = (1.0, 0.9, 0.1, 0.45), 2 * 10**9
 
 
@@ -87,6 +88,7 @@ class StereoNode(RigNode):
         stamp_ns, decode = self._feeds.newest()
         if stamp_ns != self._stamp_ns:
             self._stamp_ns, self._due_s = stamp_ns, time.monotonic() + self._period_s
+            self._pose = self._world_from_rectified()
             self._job = self._worker.submit(_see, self._seer, decode)
 
     def _mount(self, seer: Seer) -> tuple[str, str, Floats]:
@@ -96,7 +98,7 @@ class StereoNode(RigNode):
         own = known.cameras[camera.name].mount
         assert own is not None or self._feeds.parent == camera.frame
         in_camera = pose if own is None or self._feeds.parent == camera.frame else np.linalg.solve(own, pose)
-        is_placed = camera.simulated or (known.anchored and known.cameras[camera.name].measured)
+        is_placed = known.anchored and known.cameras[camera.name].is_placed(camera.driver)
         self._link_from_rectified = own @ in_camera if own is not None and is_placed else None
         if self._link_from_rectified is None:
             return camera.frame, FRAME, np.asarray(in_camera, float)
@@ -105,13 +107,14 @@ class StereoNode(RigNode):
     def _world_from_rectified(self) -> Floats | None:
         if (link := self._feeds.camera.link) == WORLD or self._link_from_rectified is None:
             return self._link_from_rectified
-        state = min(self._joints, key=lambda each: abs(msg.to_ns(each.header.stamp) - self._stamp_ns), default=None)
-        joints = motion.in_order(state.name, state.position, self.lab.robot.joint_names) if state else None
-        return (
-            None
-            if joints is None
-            else world_from_links(self.lab.robot, joints[None])[link][0] @ self._link_from_rectified
-        )
+        exposed_s = self._stamp_ns / 1e9 - (self._feeds.camera.latency_s or 0)
+        ages_s = [abs(msg.to_ns(each.header.stamp) / 1e9 - exposed_s) for each in self._joints]
+        if min(ages_s, default=np.inf) > _JOINTS_LAST_S:
+            return None
+        state = self._joints[int(np.argmin(ages_s))]
+        if (joints := motion.in_order(state.name, state.position, self.lab.robot.joint_names)) is None:
+            return None
+        return np.asarray(world_from_links(self.lab.robot, joints[None])[link][0] @ self._link_from_rectified)
 
     def _publish(self, seen: Seen) -> None:
         assert self._seer
@@ -128,7 +131,7 @@ class StereoNode(RigNode):
             shown = drawing.overlaid(seen.picture, seen.percept, geometry.lens)
             self._jpeg.send(images.jpeg_image(header, shown))
             self._colour.send(images.colour_image(header, shown))
-        pose, is_valid = self._world_from_rectified(), np.isfinite(seen.depth_m)
+        pose, is_valid = self._pose, np.isfinite(seen.depth_m)
         frame = FRAME if pose is None else WORLD
         outlook = outlook_of(geometry.points_m(seen.depth_m), kinds, boxes, np.eye(4) if pose is None else pose)
         marks = [
@@ -143,9 +146,10 @@ class StereoNode(RigNode):
                 )
             )
         values = {"objects": str(len(boxes)), "valid_share": f"{is_valid.mean():.2f}", "frame": frame}
-        self._health = Health(
-            f"matching {' with '.join(self._feeds.names)}", values=values | {"device": self._model.device}
-        )
+        said, camera = f"matching {' with '.join(self._feeds.names)}", self._feeds.camera
+        is_dotted = self._feeds.parent == camera.frame and camera.emitter and not camera.simulated
+        said += ". Its masks and boxes are unsound until the rig says `emitter: false`" * is_dotted
+        self._health = Health(said, Level.WARN if is_dotted else Level.OK, values | {"device": self._model.device})
 
     def health(self) -> Health:
         return self._health

@@ -51,7 +51,7 @@ class StereoFeeds:
     def _place(self, node: RigNode, pair: list[Camera]) -> None:
         known = node.lab.calibration().cameras
         for camera in pair:
-            if (mount := known[camera.name].mount) is None or not (known[camera.name].measured or camera.simulated):
+            if (mount := known[camera.name].mount) is None or not known[camera.name].is_placed(camera.driver):
                 raise RefusedError(f"{camera.name} is not calibrated. Run `robostage launch calibrate`")
             self._mounts[camera.name] = mount
         if pair[0].link != pair[1].link:

@@ -11,10 +11,12 @@ from robostage.messages import clouds, markers, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
 from robostage.nodes.base import RigNode
+from robostage.nodes.peers import Status
 from robostage.nodes.program import Program
 from robostage.rig.urdf import WORLD
 from robostage.stereo.boxes import Box
-from robostage.stereo.wiping import SETTLE_S, Chore, Outlook
+from robostage.stereo.table import Outlook
+from robostage.stereo.wiping import SETTLE_S, Chore
 
 _BLIND_S = 10.0
 
@@ -45,6 +47,7 @@ class WipeNode(RigNode):
         self._boxes: dict[int, msg.MarkerArray] = {}
         self._measured: Floats | None = None
         self._rested_s, self._health = 0.0, Health("ready", values={"state": "ready"})
+        self._stereo = Status(self, topics.STEREO_STATUS)
         self.subscribe(topics.STEREO_POINTS, lambda cloud: setattr(self, "_cloud", cloud))
         self.subscribe(topics.STEREO_BOXES, self._on_boxes)
         self.subscribe(topics.JOINT_STATES, self._on_joints, topics.NEWEST)
@@ -62,6 +65,8 @@ class WipeNode(RigNode):
     def _start(self) -> str:
         if why := "it is under way" * bool(self._chore) or self._program.objection():
             raise RefusedError(why)
+        if self._stereo.health.level > Level.OK:
+            raise RefusedError(f"the stereo node says: {self._stereo.health.message}")
         self._chore, self._rested_s = Chore(self._reach, self._area_m, self._sponge_m), time.monotonic()
         return "started"
 

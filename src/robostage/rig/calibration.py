@@ -92,6 +92,10 @@ class Calibrated(Intrinsics):
     def mount(self) -> Floats | None:
         return None if self.link_from_camera is None else np.array(self.link_from_camera)
 
+    def is_placed(self, driver: str) -> bool:
+        """The twin's live cameras are just as declared. Its DSLRs, like all real cameras, are not."""
+        return self.link_from_camera is not None and (self.measured or driver == "twin_rgbd")
+
     def moved(self, link_from_camera: Floats | None, lens: Lens | None = None, **changes: object) -> "Calibrated":
         pose = None if link_from_camera is None else link_from_camera.tolist()
         values = self.model_dump() | (Intrinsics.of(lens).model_dump() if lens else {}) | changes

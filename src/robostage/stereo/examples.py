@@ -82,6 +82,15 @@ def read_image(path: Path, flags: int = cv2.IMREAD_COLOR_RGB) -> Pixels:
     return np.asarray(image)
 
 
+def read_pair(left: Path, right: Path) -> tuple[Pixels, Pixels]:
+    """Pictures of more than 8 bits are scaled together, since cameras seldom fill 16."""
+    pair = [read_image(each, cv2.IMREAD_COLOR_BGR | cv2.IMREAD_ANYDEPTH)[..., ::-1] for each in (left, right)]
+    deep = [np.nan_to_num(each, posinf=0) for each in pair if each.itemsize > 1]
+    scale = 255 / max([1e-9, *(float(each.max()) for each in deep)])
+    own, other = (each.copy() if each.itemsize == 1 else cv2.convertScaleAbs(each, alpha=scale) for each in pair)
+    return np.asarray(own, np.uint8), np.asarray(other, np.uint8)
+
+
 def read_disparity(path: Path) -> Map:
     if (steps := read_image(path, cv2.IMREAD_UNCHANGED)).itemsize != 2 or steps.ndim != 2:
         raise RefusedError(f"{path} is not a 16-bit picture of disparity")

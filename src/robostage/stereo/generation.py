@@ -21,7 +21,7 @@ from robostage.stereo.scene import Scene
 from robostage.stereo.schooling import Recipe
 from robostage.stored import Stored, read_stored
 
-_IN_A_FOLDER, _PATTERNS = 100, 18
+_IN_A_FOLDER, _PATTERNS, _LEAST_SHARE = 100, 18, 0.02
 _DESCRIPTION, _CONTENTS = "dataset.json", "contents.json"
 
 
@@ -46,6 +46,7 @@ def _fill(root: Path, recipe: Recipe, numbers: range) -> None:
     """The folder gets its name when it is whole."""
     folder, labels = _stem(root, numbers[0]).parent, set[str]()
     (growing := files.partial_path(folder)).mkdir(exist_ok=True)
+    shares: dict[str, list[Any]] = {}
     bank = textures.bank(np.random.default_rng([recipe.seed, numbers[0], 1]), _PATTERNS)
     for number in numbers:
         name = recipe.layouts[number % len(recipe.layouts)]
@@ -56,10 +57,18 @@ def _fill(root: Path, recipe: Recipe, numbers: range) -> None:
         try:
             layout(scene)
         except Exception as error:
-            line = traceback.extract_tb(error.__traceback__)[:2][-1].lineno
-            raise RefusedError(f"{name} fails on pair {number}, at line {line}: {error}") from error
+            lines = [f", at line {each.lineno}" for each in traceback.extract_tb(error.__traceback__)[1:2]]
+            kind = "" if isinstance(error, RefusedError) else f"{type(error).__name__}: "
+            raise RefusedError(f"{name} fails on pair {number}{''.join(lines)}: {kind}{error}") from error
         examples.write(growing / _stem(root, number).name, example := render(scene, bank))
         labels |= {box.label for box in example.boxes or ()}
+        shares.setdefault(name, []).append(np.mean(example.labels()[1][::8, ::8] < recipe.width / 4))
+    for name, own in shares.items():
+        if np.mean(own) < _LEAST_SHARE:
+            raise RefusedError(
+                f"under {_LEAST_SHARE:.0%} of what {name} draws can be matched. Its camera must face its solids, "
+                "with a baseline in metres that keeps disparities under a fifth of the width"
+            )
     (growing / _CONTENTS).write_text(Contents(pairs=len(numbers), labels=sorted(labels)).model_dump_json())
     files.sync_file_system(growing)
     shutil.rmtree(folder, ignore_errors=True)  # the last of a smaller run

@@ -55,7 +55,10 @@ class Heads(nn.Module):
         return Sight(functional.pixel_shuffle(self.masks(fused), 2), 2 * self.heat(neck) + 4, boxes)
 
 
-def sight_losses(sight: Sight, wanted: cells.Wanted[Tensor], focal_px: Tensor) -> dict[str, Tensor]:
+def sight_losses(
+    sight: Sight, wanted: cells.Wanted[Tensor], focal_px: Tensor, has_depth: bool = True
+) -> dict[str, Tensor]:
+    """One picture can hardly tell how far things are, and that error must not drown the rest."""
     chance, is_centre = sight.heat.sigmoid(), wanted.heat == 1
     missed = -functional.logsigmoid(sight.heat) * (1 - chance) ** 2
     invented = -functional.logsigmoid(-sight.heat) * chance**2 * (1 - wanted.heat) ** 4 * wanted.counts[:, None]
@@ -71,5 +74,5 @@ def sight_losses(sight: Sight, wanted: cells.Wanted[Tensor], focal_px: Tensor) -
         "masks": 3 * functional.cross_entropy(sight.masks, wanted.masks, ignore_index=cells.UNKNOWN),
         "centres": torch.where(is_centre, missed, invented).sum() / objects,
         "boxes_2d": flat.sum(),
-        "boxes_3d": 0.7 * solid.sum() + solid[-1],
+        "boxes_3d": 0.7 * solid[:-1].sum() + (1.7 if has_depth else 0.05) * solid[-1],
     }

@@ -2,6 +2,7 @@
 
 import functools
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -132,6 +133,7 @@ def find(name: str) -> Layout:
         return SHIPPED[name.lower()]
     if ":" not in name or not path.is_file():
         raise RefusedError(f"there is no layout {name!r}. Give FILE.py:FUNCTION, or one of: {', '.join(SHIPPED)}")
+    sys.path.append(str(path.parent))  # as for a script
     try:
         found = runpy.run_path(str(path)).get(function := name.rpartition(":")[2])
     except Exception as error:

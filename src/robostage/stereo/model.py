@@ -129,6 +129,7 @@ class StereoModel:
         disparity_px, trust, masks, heat, boxes = self.run(left, right, range_px, optics_of(geometry), sensed)
         height, width = left.shape[:2]
         kinds = cv2.resize(masks.transpose(1, 2, 0), None, fx=2, fy=2)[:height, :width].argmax(-1).astype(np.uint8)
+        kinds *= self.card.has_heads
         shown = np.s_[:, : -(-height // cells.CELL_PX), : -(-width // cells.CELL_PX)]
         found = (
             cells.decode(heat[shown], boxes[shown], geometry.lens, self.card.labels, least_score)

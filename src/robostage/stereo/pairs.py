@@ -22,6 +22,8 @@ class Survey(NamedTuple):
     low_px: float
     high_px: float
     problem: str = ""
+    sure_px: float = 0.0
+    """A few of the matches are at this disparity or more."""
 
 
 def _resized(image: Pixels, zoom: float) -> Pixels:
@@ -67,7 +69,9 @@ def survey(left: Pixels, right: Pixels) -> Survey:
     else:
         why = "the two pictures are the same view" * bool(max(-low_px, high_px) < 0.1)
     margin_px = 0.02 * width_px
-    return Survey(low_px - margin_px if low_px < -1 else 0, max(1.25 * high_px + margin_px, width_px / 12), why)
+    return Survey(
+        low_px - margin_px if low_px < -1 else 0, max(1.25 * high_px + margin_px, width_px / 12), why, high_px
+    )
 
 
 def check_sizes(left: Pixels, right: Pixels) -> None:
@@ -90,6 +94,8 @@ def disparity(
     check_sizes(left, right)
     if (found := survey(left, right)).problem and checks:
         raise RefusedError(found.problem)
+    if most_px and most_px < found.sure_px:
+        raise RefusedError(f"things are up to {found.sure_px:.0f} px apart, so raise --most-px or leave it out")
     (height, width), shift = left.shape[:2], int(-found.low_px)
     range_px = min(most_px or found.high_px, width) + shift
     right = np.pad(right[:, shift:], [(0, 0), (0, shift), (0, 0)], "edge")

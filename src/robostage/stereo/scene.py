@@ -63,6 +63,7 @@ class Scene:
             raise RefusedError("a solid needs a mesh of triangles, a size above 0, and a place that is finite")
         if not re.fullmatch(r"[\w -]{0,40}", label) or finish not in (None, *get_args(Finish)):
             raise RefusedError(f"a label is up to 40 letters, and a finish is one of {', '.join(get_args(Finish))}")
+        label = label.strip().lower()
         is_object = label not in ("", SURFACE)
         self._triangles, self._objects = self._triangles + len(faces), self._objects + is_object
         if self._triangles > MOST_TRIANGLES or self._objects > MOST_OBJECTS or len(self.solids) >= MOST_SOLIDS:
@@ -77,8 +78,10 @@ class Scene:
         self, from_m: ArrayLike, at_m: ArrayLike, baseline_m: float, fov_deg: float = 60.0, roll_rad: float = 0.0
     ) -> None:
         """Place the left camera. The right one is `baseline_m` to its right."""
-        if not (baseline_m > 0 and 1 <= fov_deg <= 150):
-            raise RefusedError("a camera needs a baseline above 0, and a field of view from 1 to 150 degrees")
+        if not (baseline_m > 0 and 1 <= fov_deg <= 150 and np.isfinite(np.subtract(at_m, from_m)).all()):
+            raise RefusedError(
+                "a camera needs finite places, a baseline above 0, and a field of view from 1 to 150 degrees"
+            )
         up = (0, 0, 1) if np.subtract(at_m, from_m)[:2].any() else (1, 0, 0)
         roll = poses.pose(rotation=poses.rotation_from_rpy(0, 0, roll_rad))
         self.world_from_left = poses.look_at(from_m, at_m, up) @ roll

@@ -1,5 +1,6 @@
 """How well a model does on labelled pairs: disparity error, mask IoU, and mean average precision."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -92,6 +93,14 @@ def score(model: StereoModel, examples: Iterable[Example]) -> dict[str, float]:
     counts = Counter(
         box.label for _, true in frames for box in true if not box.is_faint and box.label in model.card.labels
     )
+    if (
+        not counts
+        and model.card.has_heads
+        and (others := sorted({box.label for _, true in frames for box in true} - {ANY_LABEL}))
+    ):
+        print(
+            f"No boxes are scored: {model.path.name} knows {model.card.labels}, and these are {others}", file=sys.stderr
+        )
     if counts:
         scores["objects"] = counts.total()
         for name, measure in _MEASURES.items():

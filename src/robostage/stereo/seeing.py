@@ -13,7 +13,8 @@ from robostage.stereo.model import Percept, StereoModel
 from robostage.stereo.rectifying import Eye, Rectifier
 
 NEAREST_M, MOST_SKEW_FRAMES = 0.35, 0.6
-_MOST_DRIFT_PX, _DOUBTFUL_SHARE, _CHANGED_LEVELS = 0.5, 0.3, 12
+_MOST_DRIFT_PX, _CHANGED_LEVELS, _LEAST_PX = 0.5, 12, 0.5
+_SURVEY_EVERY, _CHANGED_SHARE, _SPARE_RANGE = 10, 0.15, 1.1
 
 
 class Frames(NamedTuple):
@@ -43,28 +44,41 @@ def check_skew(left: str, right: str, skew_s: float, rate_hz: float) -> None:
 
 class Seer:
     def __init__(self, model: StereoModel, left: Eye, right: Eye, zoom: float, nearest_m: float = NEAREST_M) -> None:
-        self._model, self._names, self._is_trusted = model, f"{left.name} and {right.name}", False
+        self._model, self._names = model, f"{left.name} and {right.name}"
+        self._unsurveyed, self._surveyed_px = _SURVEY_EVERY, np.zeros((), np.float32)
         self.rectifier = Rectifier(left, right, zoom, nearest_m)
         if (spare := pairs.fitting_zoom(self.rectifier.geometry.lens.size_px, self.rectifier.range_px)) < 1:
             self.rectifier = Rectifier(left, right, zoom * spare, nearest_m)
+        self._range_px = self.rectifier.range_px
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
 
     def see(self, frames: Frames) -> Seen:
         rectifier = self.rectifier
         left, right = rectifier.pictures(frames[:2])
-        percept = self._model.perceive(left, right, rectifier.geometry, rectifier.range_px)
-        # Cables get swapped and cameras knocked, which no calibration knows of.
-        if not self._is_trusted or np.isnan(percept.disparity_px[rectifier.is_shown]).mean() > _DOUBTFUL_SHARE:
-            problem = pairs.survey(left, right).problem
-            self._is_trusted = not problem
-            if problem:
-                raise RefusedError(f"{self._names} don't fit their calibration: {problem}")
+        percept = self._perceive(left, right)
         is_valid = rectifier.is_shown
         if frames.skew_frames and frames.other_left is not None:
             is_valid = is_valid & ~self._has_moved(left, rectifier.pictures([frames.other_left])[0], frames.skew_frames)
-        disparity_px = np.where(is_valid & (percept.disparity_px > 0), percept.disparity_px, np.float32("nan"))
+        disparity_px = np.where(is_valid & (percept.disparity_px > _LEAST_PX), percept.disparity_px, np.float32("nan"))
         percept = Percept(disparity_px, percept.kinds * rectifier.is_shown, percept.boxes)
         return Seen(left, rectifier.geometry.depth_m(disparity_px), percept)
+
+    def _perceive(self, left: Pixels, right: Pixels) -> Percept:
+        """Cables get swapped, cameras knocked and things come too near, so it surveys now and then, and at a change."""
+        geometry = self.rectifier.geometry
+        percept, self._unsurveyed = self._model.perceive(left, right, geometry, self._range_px), self._unsurveyed + 1
+        change_px = abs(np.nan_to_num(percept.disparity_px) - self._surveyed_px)
+        if self._unsurveyed < _SURVEY_EVERY and np.mean(change_px > 0.1 * self._range_px) < _CHANGED_SHARE:
+            return percept
+        self._unsurveyed, found = _SURVEY_EVERY, pairs.survey(left, right)
+        if found.problem:
+            raise RefusedError(f"{self._names} don't fit their calibration: {found.problem}")
+        if _SPARE_RANGE * found.sure_px > self._range_px:
+            self._range_px = found.high_px
+            percept = self._model.perceive(left, right, geometry, self._range_px)
+        self._unsurveyed, self._surveyed_px = 0, np.nan_to_num(percept.disparity_px)
+        self._range_px = max(self.rectifier.range_px, min(found.high_px, self._range_px))
+        return percept
 
     def _has_moved(self, now: Pixels, other: Pixels, share: float) -> np.typing.NDArray[np.bool_]:
         """Between the two exposures, by enough to pass for depth."""

@@ -8,26 +8,28 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from robostage import files
 from robostage.dataset.episode import Episode
 from robostage.errors import RefusedError
 from robostage.geometry import poses
-from robostage.geometry.arrays import Floats
+from robostage.geometry.arrays import DepthMm, Floats
 from robostage.messages import images, motion, topics
 from robostage.messages.bag_reader import open_bag
 from robostage.rig.cameras import infrared_frames
 from robostage.stereo.examples import write_image
 from robostage.stereo.model import StereoModel
 from robostage.stereo.rectifying import Aligner, Eye, common_from_rectified
-from robostage.stereo.seeing import MOST_SKEW_FRAMES, Frames, Seer, check_skew
+from robostage.stereo.seeing import Frames, Seer, check_skew
 from robostage.takes import added_depth
 from robostage.takes.timed import read_timed
 
 INFRARED = "infrared"
-type _Moments = Iterator[tuple[float, Callable[[], Frames] | None]]
-"""Each frame's stamp, and how to decode its pair, if it has one."""
+_HOPELESS = 30  # frames from the start that all fail
+type _Moments = Iterator[tuple[float, Callable[[], Frames]]]
+"""Each frame's stamp, and how to decode its pair."""
 
 
 class Asked(NamedTuple):
@@ -37,30 +39,30 @@ class Asked(NamedTuple):
     nearest_m: float
 
 
-def _eye(episode: Episode, camera: str) -> Eye:
-    episode.size_px(camera)  # which refuses one that the take lacks, or could not sync
-    known, simulated = (
-        episode.calibration.cameras.get(camera),
-        episode.take.record().rig.get("arm", {}).get("driver") == "twin",
+def _declared(episode: Episode, camera: str, key: str) -> Any:
+    return next(
+        (each.get(key) for each in episode.take.record().rig.get("cameras", []) if each["name"] == camera), None
     )
-    if (
-        known is None
-        or known.mount is None
-        or (lens := episode.lens(camera)) is None
-        or not (known.measured or simulated)
-    ):
+
+
+def _eye(episode: Episode, camera: str) -> Eye:
+    lens, known = episode.lens(camera), episode.calibration.cameras.get(camera)
+    episode.size_px(camera)  # which refuses one that the take lacks, or could not sync
+    if not (lens and known and known.mount is not None and known.is_placed(_declared(episode, camera, "driver"))):
         raise RefusedError(f"{episode.take.path}: {camera} is not calibrated. `robostage calibrate` measures it")
     return Eye(camera, lens, known.mount)
 
 
 def neighbour(episode: Episode, left: Eye) -> str:
-    """The nearest camera that makes a pair with it."""
+    """The nearest camera that makes a pair with it. One that is level is preferred, as its pictures stay small."""
     fitting, link = [], episode.calibration.cameras[left.name].link
     for name in episode.cameras:
         with contextlib.suppress(RefusedError):
-            common_from_rectified(left, right := _eye(episode, name))
+            level = common_from_rectified(left, right := _eye(episode, name))[:3, 0] @ left.common_from_eye[:3, 0]
             if episode.calibration.cameras[name].link == link and right.lens.size_px == left.lens.size_px:
-                fitting.append((np.linalg.norm((right.common_from_eye - left.common_from_eye)[:3, 3]), name))
+                fitting.append(
+                    (np.linalg.norm((right.common_from_eye - left.common_from_eye)[:3, 3]) * (2 - level), name)
+                )
     if not fitting:
         raise RefusedError(f"{episode.take.path}: no camera is near enough to {left.name}, and on its right")
     return min(fitting)[1]
@@ -79,19 +81,20 @@ def _of_two(episode: Episode, left: Eye, right: Eye) -> _Moments:
     skews_s = abs(others_s[nearest] - times_s)
     check_skew(*names, float(np.median(skews_s[wanted])) if len(wanted) else np.inf, rate_hz)
     # A live camera's latency is measured only where the arm moves enough.
-    is_timed = all(episode.latency_s(name) or name not in episode.take.record().live_cameras for name in names)
+    live = [name for name in names if name in episode.take.record().live_cameras]
+    is_timed = all(episode.latency_s(name) or _declared(episode, name, "latency_s") is not None for name in live)
 
     @functools.lru_cache(maxsize=4)
     def picture(camera: str, number: int) -> Any:
         return episode.numbered_picture(camera, number).to_ndarray(format="rgb24")
 
     def frames(number: int) -> Frames:
-        before, skew_frames = picture(left.name, max(number - 1, 0)), skews_s[number] * rate_hz + (not is_timed)
+        check_skew(*names, skews_s[number], rate_hz)
+        before, skew_frames = picture(left.name, abs(number - 1)), skews_s[number] * rate_hz + (not is_timed)
         return Frames(picture(left.name, number), picture(right.name, nearest[number]), skew_frames, before)
 
     for number in wanted.tolist():
-        is_paired = skews_s[number] * rate_hz <= MOST_SKEW_FRAMES
-        yield times_s[number] + episode.latency_s(left.name), functools.partial(frames, number) if is_paired else None
+        yield times_s[number] + episode.latency_s(left.name), functools.partial(frames, number)
 
 
 def _infrared_eyes(episode: Episode, camera: str) -> list[Eye]:
@@ -144,40 +147,54 @@ def add_depth(take: Path, model: StereoModel, asked: Asked, tell: Callable[[str]
         (folder := added_depth.folder_of(episode.take.path, asked.camera)).parent.mkdir(exist_ok=True)
         if (lock := files.try_lock(folder.with_name(f".{folder.name}.lock"))) is None:
             raise RefusedError(f"another run is adding depth to {asked.camera} in {take}")
+
+        def depth_of(frames: Frames) -> DepthMm:
+            return aligner.depth_mm(seer.see(frames).depth_m)
+
         with lock:
-            growing, stamps_s, shares, problem = (
-                _growing(folder, recipe),
-                list[float](),
-                list[float](),
-                "it has no frames",
-            )
-            for number, (stamp_s, frames) in enumerate(moments):
-                stamps_s.append(stamp_s)
-                if not (path := added_depth.frame_path(growing, number)).exists():
-                    try:
-                        depth_mm = aligner.depth_mm(seer.see(frames()).depth_m) if frames else None
-                    except RefusedError as error:
-                        depth_mm, problem = None, str(error)
-                        if not number:
-                            raise
-                    write_image(
-                        growing / "next.png",
-                        np.zeros(own.lens.size_px[::-1], np.uint16) if depth_mm is None else depth_mm,
-                    )
-                    (growing / "next.png").replace(path)
-                    shares.append(0.0 if depth_mm is None else float(np.mean(depth_mm > 0)))
-                if number % 100 == 99:
-                    tell(f"{take}: {number + 1} frames")
-            if not stamps_s:
-                raise RefusedError(f"{take}: {problem}")
+            growing = _growing(folder, recipe)
+            stamps_s, shares, problems = _fill(growing, moments, depth_of, own.lens.size_px, tell)
             index = added_depth.AddedDepth(cameras=cameras, calibration=digest, stamps_s=stamps_s, recipe=recipe)
-            (growing / "index.json").write_text(index.model_dump_json())
             files.sync_file_system(growing)
+            files.write_whole(growing / "index.json", index.model_dump_json())
             if growing != folder:
                 shutil.rmtree(folder, ignore_errors=True)
                 growing.rename(folder)
-    counts = {"frames": len(stamps_s), "made": len(shares), "empty": shares.count(0.0)}
-    return {"path": str(folder), "with": right.name, "valid_share": float(np.mean(shares)) if shares else None} | counts
+    counts = {"frames": len(stamps_s), "empty": len(problems), "problem": "".join(problems[:1])}
+    return {"path": str(folder), "with": right.name, "valid_share": float(np.mean(shares))} | counts
+
+
+def _fill(
+    folder: Path,
+    moments: _Moments,
+    depth_of: Callable[[Frames], DepthMm],
+    size_px: tuple[int, int],
+    tell: Callable[[str], None],
+) -> tuple[list[float], list[float], list[str]]:
+    """Each frame's stamp and valid share, and why any are empty. Those that are whole and not empty are kept."""
+    stamps_s, shares, problems = list[float](), list[float](), list[str]()
+    for number, (stamp_s, frames) in enumerate(moments):
+        path = added_depth.frame_path(folder, number)
+        depth_mm: Any = cv2.imread(path, cv2.IMREAD_UNCHANGED) if path.exists() and path.stat().st_size else None
+        if depth_mm is None or not depth_mm.any():
+            try:
+                depth_mm = depth_of(frames())
+            except RefusedError as error:
+                depth_mm = np.zeros(size_px[::-1], np.uint16)
+                problems.append(str(error))
+            write_image(folder / "next.png", depth_mm)
+            (folder / "next.png").replace(path)
+        stamps_s.append(stamp_s)
+        shares.append(float(np.mean(depth_mm > 0)))
+        if len(problems) == len(shares) == _HOPELESS:
+            break
+        if len(shares) % 100 == 0:
+            tell(f"{len(shares)} frames")
+    if 2 * len(problems) >= len(shares):
+        raise RefusedError(
+            f"{len(problems)} of {len(shares)} frames can't be matched, so none is added. {''.join(problems[:1])}"
+        )
+    return stamps_s, shares, problems
 
 
 def _growing(folder: Path, recipe: str) -> Path:

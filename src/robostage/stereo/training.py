@@ -97,7 +97,8 @@ class _HeadsPupil(_Pupil):
 
     def losses(self, batch: list[Tensor], step: int, mixed: Any) -> dict[str, Tensor]:
         image, clues, focal_px, *wanted = batch
-        return sight_losses(self.network.see(image_of(image), clues, focal_px), cells.Wanted(*wanted), focal_px)
+        sight = self.network.see(image_of(image), clues, focal_px)
+        return sight_losses(sight, cells.Wanted(*wanted), focal_px, self.network.sense != "mono")
 
 
 class _WholePupil(_Pupil):

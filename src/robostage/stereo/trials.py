@@ -16,8 +16,9 @@ from robostage.rig.loader import Lab, load_lab
 from robostage.stereo.model import StereoModel
 from robostage.stereo.rectifying import Eye
 from robostage.stereo.seeing import Frames, Seer
+from robostage.stereo.table import outlook_of
 from robostage.stereo.twin_scenes import RIG
-from robostage.stereo.wiping import SETTLE_S, Chore, outlook_of
+from robostage.stereo.wiping import SETTLE_S, Chore
 from robostage.twin.history import History
 from robostage.twin.rehearsal import Rehearsal
 from robostage.twin.renderer import Renderer

@@ -141,8 +141,12 @@ class Wipe(Task):
 
     def succeeded(self, truth: Truth) -> bool:
         """Each thing is still on the table, and out of the area. How much was wiped takes a history to tell."""
-        places_m = [poses.apply(truth.world_from(each.name), each.bounds_m.mean(axis=0)) for each in self.things]
-        return all(0 < z < 0.07 and not ((AREA_M[0] < (x, y)) & (AREA_M[1] > (x, y))).all() for x, y, z in places_m)
+        shares = np.indices((4, 4, 4)).reshape(3, -1).T / 3
+        own_m = [each.bounds_m[0] + shares * np.ptp(each.bounds_m, axis=0) for each in self.things]
+        world_from = np.array([truth.world_from(each.name) for each in self.things])
+        points_m = poses.apply(world_from[:, None], own_m)
+        is_inside = ((AREA_M[0] < points_m[..., :2]) & (points_m[..., :2] < AREA_M[1])).all(axis=-1)
+        return bool((abs(points_m[..., 2].min(axis=1)) < 0.03).all() and not is_inside.any())
 
     def script(self, hand: ScriptedHand) -> Script:
         yield
