@@ -18,7 +18,7 @@ type Layout = Callable[[Scene], None]
 _PAINTWORK: list[Finish] = ["matte", "dark", "shiny"]
 
 
-def tabletop(scene: Scene) -> None:
+def tabletop(scene: Scene, assembled: float = 0.0) -> None:
     """A table in a room, with nothing on it one time in ten, and often a robot's arm, which is no object."""
     random = scene.random
     table_m, height_m = random.uniform(0.55, 1.7, 2), random.uniform(0.4, 1.0)
@@ -37,6 +37,9 @@ def tabletop(scene: Scene) -> None:
         _arm(scene, base_m)
     for _ in range(0 if random.random() < 0.1 else random.integers(3, 24)):
         size_m = scene.between(0.04, 0.12) * np.exp(random.normal(0, 0.35, 3).clip(-0.7, 0.7))
+        mesh = shapes.assembly(random) if assembled and random.random() < assembled else None
+        if mesh:
+            size_m = np.ptp(mesh.vertices, axis=0) / np.ptp(mesh.vertices, axis=0).max() * scene.between(0.05, 0.18)
         place_m, radius_m = target_m + random.normal(0, 0.26 * distance_m, 2), float(np.hypot(*size_m[:2])) / 2
         if (abs(place_m) < inner_m - radius_m / 2).all() and all(
             np.linalg.norm(place_m - other_m) > 0.9 * (radius_m + other_radius_m) for other_m, other_radius_m in taken
@@ -44,10 +47,15 @@ def tabletop(scene: Scene) -> None:
             taken.append((place_m, radius_m))
             lies = random.random() < 0.3
             own_m, rpy = size_m[[0, 2, 1]] if lies else size_m, (lies * np.pi / 2, 0, random.uniform(0, 7))
-            scene.add(shapes.anything(random), own_m, (*place_m, size_m[2] / 2), rpy, "object")
+            scene.add(mesh or shapes.anything(random), own_m, (*place_m, size_m[2] / 2), rpy, "object")
     from_m = (*target_m, 0) + distance_m * _way(random.uniform(0, 7), random.uniform(0.35, 1.4))
     baseline_m = distance_m * np.tan(np.radians(fov_deg) / 2) * scene.between(0.09, 0.24)
     scene.look(from_m, (*target_m, random.uniform(0, 0.1)), baseline_m, fov_deg, random.normal(0, 0.06))
+
+
+def workbench(scene: Scene) -> None:
+    """A tabletop whose objects are mostly of several parts."""
+    tabletop(scene, assembled=0.7)
 
 
 def _way(azimuth_rad: float, elevation_rad: float) -> Floats:
@@ -118,7 +126,7 @@ def clutter(scene: Scene) -> None:
     scene.look((0, 0, 0), (1.5, 0, random.uniform(-0.4, 0.1)), scene.between(0.07, 0.17), random.uniform(45, 70))
 
 
-SHIPPED: dict[str, Layout] = {"tabletop": tabletop, "road": road, "clutter": clutter}
+SHIPPED: dict[str, Layout] = {"tabletop": tabletop, "workbench": workbench, "road": road, "clutter": clutter}
 
 
 def file_of(name: str) -> Path | None:

@@ -136,6 +136,8 @@ class StereoModel:
             if self.card.labels
             else []
         )
+        if sensed is not None:
+            return Percept(np.where(sensed[..., 1] > 0, sensed[..., 0], np.float32("nan")), kinds, found)
         return Percept(trusted(disparity_px[:height, :width], trust[:height, :width], left), kinds, found)
 
 

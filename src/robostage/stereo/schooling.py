@@ -15,7 +15,7 @@ class Recipe:
     """What is drawn."""
 
     layouts: tuple[str, ...] = ("tabletop",)
-    """Taken in turn. Each is tabletop, road, clutter, or your own as FILE.py:FUNCTION."""
+    """Taken in turn. Each is tabletop, workbench, road, clutter, or your own as FILE.py:FUNCTION."""
     width: int = 320
     """In pixels."""
     height: int = 240

@@ -96,6 +96,19 @@ def lump(random: np.random.Generator) -> Shape:
     )
 
 
+def assembly(random: np.random.Generator) -> Shape:
+    """Blocks, plates and bars, each set against an earlier one, which are one object however far they sprawl."""
+    sizes, places = [random.uniform(0.2, 1, 3)], [np.zeros(3)]
+    for _ in range(random.integers(1, 5)):
+        parent, axis = random.integers(len(sizes) // 2, len(sizes)), random.choice(3, p=[0.5, 0.2, 0.3])
+        size = random.uniform(0.5, 1, 3) * np.where(random.random(3) < 0.35, 0.3, 1)
+        way = random.uniform(-0.5, 0.5, 3) * (sizes[parent] - size)
+        way[axis] = random.choice([-0.45, 0.45, 0.45]) * (sizes[parent] + size)[axis]
+        sizes, places = [*sizes, size], [*places, places[parent] + way]
+    kinds = random.choice(3, len(sizes), p=[0.5, 0.35, 0.15])
+    return joined(*(((box, cylinder, ball)[n](), *own) for n, *own in zip(kinds, sizes, map(poses.pose, places), strict=True)))
+
+
 def anything(random: np.random.Generator) -> Shape:
     kind = random.integers(8)
     return (box, box, cylinder, ball)[kind]() if kind < 4 else (vase, prism, lump, lump)[kind - 4](random)

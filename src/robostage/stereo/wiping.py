@@ -90,7 +90,7 @@ class Chore:
 
     def _unboxed_m(self) -> Floats:
         points_m = self._table.unknown_m
-        return points_m.compress((self._outside_m(points_m[:, :2]) == 0) & (points_m[:, 2] < _OVERHEAD_M), axis=0)
+        return np.asarray(points_m[(self._outside_m(points_m[:, :2]) == 0) & (points_m[:, 2] < _OVERHEAD_M)])
 
     def _check_bare(self) -> None:
         """Glass that has no box looks like a patch that can't be made out."""
