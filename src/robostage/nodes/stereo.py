@@ -54,15 +54,11 @@ class StereoNode(RigNode):
         self._worker, self._period_s, self._due_s, self._stamp_ns = ThreadPoolExecutor(1), 1 / rate_hz, 0.0, 0
         self._lenses, self._health = b"", Health("waiting for its first pair", Level.WARN)
         own = topics.CameraTopics(self.name)
-        self._jpeg, self._colour, self._depth = (
-            self.publisher(own.jpeg),
-            self.publisher(own.colour),
-            self.publisher(own.depth),
-        )
-        self._infos, self._static = (
-            [self.publisher(own.colour_info), self.publisher(own.depth_info)],
-            self.publisher(topics.TF_STATIC),
-        )
+        self._jpeg = self.publisher(own.jpeg)
+        self._colour = self.publisher(own.colour)
+        self._depth = self.publisher(own.depth)
+        self._infos = [self.publisher(own.colour_info), self.publisher(own.depth_info)]
+        self._static = self.publisher(topics.TF_STATIC)
         self._points, self._surface = self.publisher(topics.STEREO_POINTS), self.publisher(topics.STEREO_SURFACE)
         self._boxes, self._joints = self.publisher(topics.STEREO_BOXES), deque[msg.JointState](maxlen=250)
         if self._feeds.camera.link != WORLD:
@@ -118,11 +114,9 @@ class StereoNode(RigNode):
 
     def _publish(self, seen: Seen) -> None:
         assert self._seer
-        geometry, header, (_, kinds, boxes) = (
-            self._seer.rectifier.geometry,
-            msg.header(self._stamp_ns, FRAME),
-            seen.percept,
-        )
+        geometry = self._seer.rectifier.geometry
+        header = msg.header(self._stamp_ns, FRAME)
+        _, kinds, boxes = seen.percept
         for outlet in self._infos:
             outlet.send(images.camera_info(header, geometry.lens))
         self._depth.send(images.depth_image(header, in_mm(seen.depth_m)))

@@ -34,11 +34,9 @@ class StereoFeeds:
             sides = [(own.jpeg, own.colour_info) for own in map(topics.CameraTopics, self.names)]
             self._place(node, self._pair)
         elif self.camera.infrared:
-            self.names, self.parent, sides = (
-                infrared_frames(left),
-                self.camera.frame,
-                topics.CameraTopics(left).infrared,
-            )
+            self.names = infrared_frames(left)
+            self.parent = self.camera.frame
+            sides = topics.CameraTopics(left).infrared
             node.subscribe(topics.TF_STATIC, self._on_frames, topics.LATCHED._replace(depth=100))
         else:
             raise RefusedError(f"name a right camera for {left}, or give it `infrared: true` in the rig")

@@ -86,10 +86,8 @@ def decode(heat: Any, described: Any, lens: Lens, labels: Sequence[str], least_s
         logarithm = np.zeros((3, 3))
         logarithm[_UPPER] = mean[4:10]
         sides_px, size_px = _USUAL_PX * np.exp(mean[2:4]), _USUAL_PX * np.exp(logarithm.trace() / 3)
-        centre_px, depth_m = (
-            middle_px + mean[:2] * sides_px / 2,
-            np.exp(mean[-1] + mean[DEPTH] * size_px / lens.focal_px),
-        )
+        centre_px = middle_px + mean[:2] * sides_px / 2
+        depth_m = np.exp(mean[-1] + mean[DEPTH] * size_px / lens.focal_px)
         centre_m = depth_m * np.linalg.solve(lens.matrix, np.append(middle_px + mean[10:12] * size_px / 2, 1))
         turn, usual_m = _camera_from_ray(centre_m), _USUAL_PX * depth_m / lens.focal_px
         covariance_m2 = turn @ _of_eigenvalues(np.exp, 2 * logarithm) @ turn.T * (usual_m / 2) ** 2

@@ -50,10 +50,8 @@ def _fill(root: Path, recipe: Recipe, numbers: range) -> None:
     bank = textures.bank(np.random.default_rng([recipe.seed, numbers[0], 1]), _PATTERNS)
     for number in numbers:
         name = recipe.layouts[number % len(recipe.layouts)]
-        scene, layout = (
-            Scene(np.random.default_rng([recipe.seed, number]), (recipe.width, recipe.height)),
-            layouts.find(name),
-        )
+        scene = Scene(np.random.default_rng([recipe.seed, number]), (recipe.width, recipe.height))
+        layout = layouts.find(name)
         try:
             layout(scene)
         except Exception as error:

@@ -47,7 +47,7 @@ def _shifts_px(left: Pixels, right: Pixels) -> tuple[Floats, int]:
     return shifts_px[(abs(shifts_px[near] - shifts_px[:, None]).max(axis=2) < 4).sum(axis=1) >= 3], count
 
 
-def survey(left: Pixels, right: Pixels) -> Survey:
+def survey(left: Pixels, right: Pixels, may_move: bool = False) -> Survey:
     """The disparities to search, by a few sure matches. A pair with too little to go on is given the benefit."""
     width_px, zoom = left.shape[1], min(1, _SURVEY_PX / max(left.shape))
     shifts_px, corners = _shifts_px(_resized(left, zoom), _resized(right, zoom))
@@ -60,7 +60,7 @@ def survey(left: Pixels, right: Pixels) -> Survey:
         why = "the pair is not rectified, or the cameras moved between the two exposures"
         return usual._replace(problem=f"things are {np.median(abs(down_px)):.0f} rows apart in the two pictures: {why}")
     low_px, middle_px, high_px = np.percentile(across_px[~is_off], [0.5, 50, 99.5])
-    if is_off.mean() > _MOVED_SHARE and is_off.sum() >= _LEAST_MATCHES:
+    if is_off.mean() > _MOVED_SHARE and is_off.sum() >= _LEAST_MATCHES and not may_move:
         why = "part of the scene is on other rows in the two pictures: they are not synced, or not rectified"
     elif middle_px < -0.5:
         why = f"things lie {-middle_px:.0f} px further right in the right picture, so the two are swapped"

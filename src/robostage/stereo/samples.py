@@ -49,10 +49,8 @@ def pair_of(example: Example, random: np.random.Generator) -> tuple[Pixels, Pixe
     true_px = zoom * np.where(abs(blended_px - nearest_px) < 0.3, blended_px, nearest_px)
     low_px, high_px = np.percentile(np.nan_to_num(true_px[::4, ::4]), [2, 98])
     shift_px = low_px - 1 - random.random() * np.clip(PAIR_RANGE_PX - 4 - high_px + low_px, 0, 20)
-    left, right = (
-        _warped(example.left, framing, PAIR_PX),
-        _warped(example.right, framing + shift_px * np.eye(2, 3, 2), PAIR_PX),
-    )
+    left = _warped(example.left, framing, PAIR_PX)
+    right = _warped(example.right, framing + shift_px * np.eye(2, 3, 2), PAIR_PX)
     true_px = (true_px - shift_px).astype(np.float32)
     if random.random() < _UNMATCHED:
         if random.random() < 0.25:

@@ -55,7 +55,7 @@ class Seer:
     def see(self, frames: Frames) -> Seen:
         rectifier = self.rectifier
         left, right = rectifier.pictures(frames[:2])
-        percept = self._perceive(left, right)
+        percept = self._perceive(left, right, may_move=frames.skew_frames > 0)
         is_valid = rectifier.is_shown
         if frames.skew_frames and frames.other_left is not None:
             is_valid = is_valid & ~self._has_moved(left, rectifier.pictures([frames.other_left])[0], frames.skew_frames)
@@ -63,14 +63,14 @@ class Seer:
         percept = Percept(disparity_px, percept.kinds * rectifier.is_shown, percept.boxes)
         return Seen(left, rectifier.geometry.depth_m(disparity_px), percept)
 
-    def _perceive(self, left: Pixels, right: Pixels) -> Percept:
+    def _perceive(self, left: Pixels, right: Pixels, may_move: bool) -> Percept:
         """Cables get swapped, cameras knocked and things come too near, so it surveys now and then, and at a change."""
         geometry = self.rectifier.geometry
         percept, self._unsurveyed = self._model.perceive(left, right, geometry, self._range_px), self._unsurveyed + 1
         change_px = abs(np.nan_to_num(percept.disparity_px) - self._surveyed_px)
         if self._unsurveyed < _SURVEY_EVERY and np.mean(change_px > 0.1 * self._range_px) < _CHANGED_SHARE:
             return percept
-        self._unsurveyed, found = _SURVEY_EVERY, pairs.survey(left, right)
+        self._unsurveyed, found = _SURVEY_EVERY, pairs.survey(left, right, may_move)
         if found.problem:
             raise RefusedError(f"{self._names} don't fit their calibration: {found.problem}")
         if _SPARE_RANGE * found.sure_px > self._range_px:

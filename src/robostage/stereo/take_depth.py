@@ -100,11 +100,9 @@ def _of_two(episode: Episode, left: Eye, right: Eye) -> _Moments:
 def _infrared_eyes(episode: Episode, camera: str) -> list[Eye]:
     """The pair, and then the colour camera, in whose frame they are."""
     names, frames = topics.CameraTopics(camera), infrared_frames(camera)
-    infos, lenses, mounts = (
-        [info.name for _, info in names.infrared] + [names.colour_info.name],
-        {},
-        dict[str, Floats](),
-    )
+    infos = [info.name for _, info in names.infrared] + [names.colour_info.name]
+    lenses = {}
+    mounts = dict[str, Floats]()
     episode.size_px(camera)
     with open_bag(episode.take.bag) as bag:
         for topic, _, message in read_timed(bag, episode.take.record(), [*infos, topics.TF_STATIC.name]):

@@ -49,11 +49,9 @@ def attempt(model_name: str, seed: int) -> dict[str, Any]:
     model.require(heads=True)
     run, renderer, cameras = _Run(lab, seed, task), Renderer(lab, lab.rig.cameras, task), lab.calibration().cameras
     left, right = (Eye(name, each.lens, np.array(each.link_from_camera)) for name, each in cameras.items())
-    seer, chore, why = (
-        Seer(model, left, right, model.zoom_for(left.lens)),
-        Chore(Reach(lab), AREA_M, np.array(SPONGE_AT_M)),
-        "",
-    )
+    seer = Seer(model, left, right, model.zoom_for(left.lens))
+    chore = Chore(Reach(lab), AREA_M, np.array(SPONGE_AT_M))
+    why = ""
     try:
         while not chore.is_done:
             run.rest(SETTLE_S)
