@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robostage.control.compiled import compiled_for_threads, compiled_inner
+from robostage.control.distances import Point, along, dot, point, transformed
 from robostage.geometry.arrays import Floats, Ints, Pixels
 from robostage.stereo.textures import LEVELS, SIDE_PX
 
-type _Vector = tuple[float, float, float]
 _NEAR_M = 1e-3
 
 
@@ -36,38 +36,18 @@ class Lamp(NamedTuple):
 
 
 @compiled_inner
-def _row(values: Floats) -> _Vector:
-    return values[0], values[1], values[2]
-
-
-@compiled_inner
-def _dot(a: _Vector, b: _Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@compiled_inner
-def _plus(a: _Vector, share: float, b: _Vector) -> _Vector:
-    return a[0] + share * b[0], a[1] + share * b[1], a[2] + share * b[2]
-
-
-@compiled_inner
-def _scaled(a: _Vector, share: float) -> _Vector:
+def _scaled(a: Point, share: float) -> Point:
     return a[0] * share, a[1] * share, a[2] * share
 
 
 @compiled_inner
-def _unit(a: _Vector) -> _Vector:
-    return _scaled(a, 1 / np.sqrt(_dot(a, a) + 1e-30))
+def _unit(a: Point) -> Point:
+    return _scaled(a, 1 / np.sqrt(dot(a, a) + 1e-30))
 
 
 @compiled_inner
-def _turned(matrix: Floats, a: _Vector) -> _Vector:
-    return _dot(_row(matrix[0]), a), _dot(_row(matrix[1]), a), _dot(_row(matrix[2]), a)
-
-
-@compiled_inner
-def _moved(matrix: Floats, a: _Vector) -> _Vector:
-    return _plus(_turned(matrix, a), 1.0, (matrix[0, 3], matrix[1, 3], matrix[2, 3]))
+def _turned(matrix: Floats, a: Point) -> Point:
+    return dot(point(matrix[0]), a), dot(point(matrix[1]), a), dot(point(matrix[2]), a)
 
 
 def edges_of(corners_m: Floats) -> Floats:
@@ -108,7 +88,7 @@ def rasterise(corners_m: Floats, edges: Floats, chosen: Ints, focal_px: float, n
 
 
 @compiled_inner
-def _texel(levels: Pixels, u: float, v: float, span: float) -> _Vector:
+def _texel(levels: Pixels, u: float, v: float, span: float) -> Point:
     """From the level whose texels are about `span` wide."""
     level = 0
     while level < LEVELS - 1 and span > 1.5 * (1 << level):
@@ -119,13 +99,13 @@ def _texel(levels: Pixels, u: float, v: float, span: float) -> _Vector:
         for across in range(2):
             texel = levels[level, (int(top) + down) & last, (int(left) + across) & last]
             share = (1 - abs(u - left - across)) * (1 - abs(v - top - down)) / 255
-            total = _plus(total, share, (float(texel[0]), float(texel[1]), float(texel[2])))
+            total = along(total, (float(texel[0]), float(texel[1]), float(texel[2])), share)
     return total
 
 
 @compiled_inner
-def _lit(lamp: Lamp, at_m: _Vector) -> float:
-    x, y, z = _moved(lamp.lamp_from_left, at_m)
+def _lit(lamp: Lamp, at_m: Point) -> float:
+    x, y, z = transformed(lamp.lamp_from_left, at_m)
     side = len(lamp.nearness)
     u, v = x / z * lamp.focal_px + (side - 1) / 2, y / z * lamp.focal_px + (side - 1) / 2
     if not (z > 0 and 0 <= u < side - 1 and 0 <= v < side - 1):
@@ -140,29 +120,29 @@ def _lit(lamp: Lamp, at_m: _Vector) -> float:
 
 @compiled_inner
 def _shade(
-    at_m: _Vector, way: _Vector, normal: _Vector, px_m: float, solid: int, paints: Paints, lamp: Lamp, bank: Pixels
-) -> _Vector:
-    facing, texels_from_left = -_dot(way, normal), paints.texels_from_left[solid]
-    (x, y, z), own = _moved(texels_from_left, at_m), _turned(texels_from_left, normal)
+    at_m: Point, way: Point, normal: Point, px_m: float, solid: int, paints: Paints, lamp: Lamp, bank: Pixels
+) -> Point:
+    facing, texels_from_left = -dot(way, normal), paints.texels_from_left[solid]
+    (x, y, z), own = transformed(texels_from_left, at_m), _turned(texels_from_left, normal)
     most = max(abs(own[0]), abs(own[1]), abs(own[2]))
     u, v = (x, y) if abs(own[2]) == most else (x, z) if abs(own[1]) == most else (y, z)
-    span = px_m * np.sqrt(_dot(own, own) / max(facing, 0.05))
-    albedo = _moved(paints.colour_from_texel[solid], _texel(bank[paints.pattern[solid]], u, v, span))
-    to_lamp = _scaled(_unit(_moved(lamp.lamp_from_left, at_m)), -1.0)
+    span = px_m * np.sqrt(dot(own, own) / max(facing, 0.05))
+    albedo = transformed(paints.colour_from_texel[solid], _texel(bank[paints.pattern[solid]], u, v, span))
+    to_lamp = _scaled(_unit(transformed(lamp.lamp_from_left, at_m)), -1.0)
     matrix = lamp.lamp_from_left
-    to_lamp = _plus(
-        _plus(_scaled(_row(matrix[0]), to_lamp[0]), to_lamp[1], _row(matrix[1])), to_lamp[2], _row(matrix[2])
+    to_lamp = along(
+        along(_scaled(point(matrix[0]), to_lamp[0]), point(matrix[1]), to_lamp[1]), point(matrix[2]), to_lamp[2]
     )
-    lit = _lit(lamp, at_m) if _dot(to_lamp, normal) > 0 else 0.0
-    light = _scaled(_row(lamp.ambient), 1 + 0.4 * _dot(_row(lamp.up), normal))
-    light = _plus(light, lit * _dot(to_lamp, normal), _row(lamp.direct))
+    lit = _lit(lamp, at_m) if dot(to_lamp, normal) > 0 else 0.0
+    light = _scaled(point(lamp.ambient), 1 + 0.4 * dot(point(lamp.up), normal))
+    light = along(light, point(lamp.direct), lit * dot(to_lamp, normal))
     colour = max(albedo[0], 0.0) * light[0], max(albedo[1], 0.0) * light[1], max(albedo[2], 0.0) * light[2]
     gloss = paints.gloss[solid]
     if gloss > 0:  # what it mirrors lies elsewhere for each camera
-        bounced = _plus(way, 2 * facing, normal)
+        bounced = along(way, normal, 2 * facing)
         room = _texel(bank[1], 90 * bounced[0], 90 * bounced[1] + 40 * bounced[2], 2.0 / gloss)
-        colour = _plus(_scaled(colour, 1 - gloss), gloss * max(0.5 + room[0] + room[1], 0.0), (1.0, 1.0, 1.0))
-        colour = _plus(colour, 3 * gloss * lit * max(_dot(bounced, to_lamp), 0.0) ** 32, _row(lamp.direct))
+        colour = along(_scaled(colour, 1 - gloss), (1.0, 1.0, 1.0), gloss * max(0.5 + room[0] + room[1], 0.0))
+        colour = along(colour, point(lamp.direct), 3 * gloss * lit * max(dot(bounced, to_lamp), 0.0) ** 32)
     return colour
 
 
@@ -195,25 +175,25 @@ def paint(
                 down, across = sample // 2, sample % 2
                 number = seen[2 * row + down, 2 * column + across]
                 if number < 0:
-                    total = _plus(total, 1 / count, _row(behind[row, column]))
+                    total = along(total, point(behind[row, column]), 1 / count)
                     continue
                 x, y = (column, row) if is_whole else (column + across / 2 - 0.25, row + down / 2 - 0.25)
                 ray = (x - (width - 1) / 2) / focal_px, (y - (height - 1) / 2) / focal_px, 1.0
                 depth_m = 1 / (mean if is_whole else nearness[2 * row + down, 2 * column + across])
                 weights, normal, way = _turned(edges[number], ray), (0.0, 0.0, 0.0), _unit(ray)
                 for corner in range(3):
-                    normal = _plus(normal, max(weights[corner], 1e-9), _row(normals[number, corner]))
-                normal = _unit(_scaled(normal, -1.0 if _dot(normal, way) > 0 else 1.0))
-                at_m, solid = _plus((aside_m, 0.0, 0.0), depth_m, ray), solids[number]
+                    normal = along(normal, point(normals[number, corner]), max(weights[corner], 1e-9))
+                normal = _unit(_scaled(normal, -1.0 if dot(normal, way) > 0 else 1.0))
+                at_m, solid = along((aside_m, 0.0, 0.0), ray, depth_m), solids[number]
                 colour = _shade(at_m, way, normal, depth_m / focal_px, solid, paints, lamp, bank)
                 opacity = paints.opacity[solid]
                 if opacity < 1:  # glass bends what is behind it, and shows most at its rim
-                    rim = (1 + _dot(normal, way)) ** 3
+                    rim = (1 + dot(normal, way)) ** 3
                     bend_px, opacity = 0.01 * focal_px, opacity + (1 - opacity) * rim
                     through = behind[
                         min(max(int(row + 0.5 - bend_px * normal[1]), 0), height - 1),
                         min(max(int(column + 0.5 - bend_px * normal[0]), 0), width - 1),
                     ]
-                    colour = _plus(_scaled(colour, opacity), 1 - opacity, _row(through))
-                total = _plus(total, 1 / count, colour)
+                    colour = along(_scaled(colour, opacity), point(through), 1 - opacity)
+                total = along(total, colour, 1 / count)
             picture[row, column, 0], picture[row, column, 1], picture[row, column, 2] = total

@@ -105,10 +105,8 @@ def assembly(random: np.random.Generator) -> Shape:
         way = random.uniform(-0.5, 0.5, 3) * (sizes[parent] - size)
         way[axis] = random.choice([-0.45, 0.45, 0.45]) * (sizes[parent] + size)[axis]
         sizes, places = [*sizes, size], [*places, places[parent] + way]
-    kinds = random.choice(3, len(sizes), p=[0.5, 0.35, 0.15])
-    return joined(
-        *(((box, cylinder, ball)[n](), *own) for n, *own in zip(kinds, sizes, map(poses.pose, places), strict=True))
-    )
+    meshes = [(box, cylinder, ball)[kind]() for kind in random.choice(3, len(sizes), p=[0.5, 0.35, 0.15])]
+    return joined(*zip(meshes, sizes, map(poses.pose, places), strict=True))
 
 
 def anything(random: np.random.Generator) -> Shape:
