@@ -24,8 +24,9 @@ class Match(NamedTuple):
     """The logit of its being within `RIGHT_PX`."""
     volumes: list[Tensor]
     options_px: Tensor
-    """For each pixel, the disparities of the nine cells about it."""
+    """For each cell, the disparities of the nine about it."""
     preferences: Tensor
+    """Among those, of each of its four pixels."""
 
 
 class _Features(nn.Module):
@@ -53,16 +54,17 @@ def correlation(left: Tensor, right: Tensor, levels: Tensor) -> Tensor:
 
 def _spread_along(volume: Tensor, places: Tensor, voices: Tensor) -> Tensor:
     """Lines x cells x levels. A cell hears its block and the two beside it, less as their `places` are further."""
+    lines, count = places.shape[0], places.shape[1] // _BLOCK
+    wanted = (torch.arange(count, device=places.device)[:, None] + torch.arange(-1, 2, device=places.device)).flatten()
+    blocks = wanted.remainder(count)
 
-    def about(values: Tensor, beyond: float) -> Tensor:
-        blocks = functional.pad(
-            values.reshape(values.shape[0], -1, _BLOCK, values.shape[2]), (0, 0, 0, 0, 1, 1), value=beyond
-        )
-        return torch.cat([blocks[:, :-2], blocks[:, 1:-1], blocks[:, 2:]], 2)
+    def about(values: Tensor) -> Tensor:
+        return values.reshape(lines, count, -1).index_select(1, blocks)
 
-    own = places.reshape(places.shape[0], -1, _BLOCK, 1)
-    weights = about(voices, -1e4).transpose(2, 3) - (own - about(places, 0.0).transpose(2, 3)).abs()
-    return weights.softmax(-1) @ about(volume, 0.0)
+    voices = about(voices) - 1e4 * (blocks != wanted)[:, None]
+    apart = places.reshape(lines, count, _BLOCK, 1) - about(places).reshape(lines, count, 1, 3 * _BLOCK)
+    weights = (voices.reshape(lines, count, 1, 3 * _BLOCK) - apart.abs()).softmax(-1)
+    return weights @ about(volume).reshape(lines, count, 3 * _BLOCK, -1)
 
 
 def spread(volume: Tensor, guide: Tensor, stride: int) -> Tensor:
@@ -143,13 +145,15 @@ class Matcher(nn.Module):
         options_px = torch.cat([padded[..., y : ends[y], x : ends[x]] for y in range(3) for x in range(3)], 1)
         differences = ((torch.cat([options_px[:, :4], options_px[:, 5:]], 1) - 2 * cells).detach() / 3).tanh()
         _, verdict = self.chooser(hidden, clues, differences, functional.pixel_unshuffle(shown, 2))
-        verdict, options_px = functional.pixel_shuffle(verdict, 2), functional.interpolate(options_px, scale_factor=2.0)
+        verdict = verdict.reshape(verdict.shape[0], 11, 4, verdict.shape[2], verdict.shape[3])
         preferences = 3 * verdict[:, :9]
         # Only those that agree with the best are blended, so that no point hangs between an object and the wall.
-        most, best = preferences.max(1, keepdim=True)
-        weights = (preferences - most).exp() * ((options_px - options_px.gather(1, best)).abs() <= _ALIKE_PX)
-        disparity_px = (weights * options_px).sum(1) / weights.sum(1) + 0.5 * verdict[:, 9]
-        return Match(disparity_px, 2 * verdict[:, 10], volumes, options_px, preferences)
+        most, best = preferences.max(1)
+        agree = (options_px[:, :, None] - options_px.gather(1, best)[:, None]).abs() <= _ALIKE_PX
+        weights = (preferences - most[:, None]).exp() * agree
+        disparity_px = (weights * options_px[:, :, None]).sum(1) / weights.sum(1) + 0.5 * verdict[:, 9]
+        whole = functional.pixel_shuffle(torch.cat([disparity_px, 2 * verdict[:, 10]], 1), 2)
+        return Match(whole[:, 0], whole[:, 1], volumes, options_px, preferences)
 
 
 def matching_losses(match: Match, true_px: Tensor) -> dict[str, Tensor]:
@@ -167,12 +171,13 @@ def matching_losses(match: Match, true_px: Tensor) -> dict[str, Tensor]:
         weight * mean(-(volume.log_softmax(-1).gather(-1, pair) * shares).sum(-1), counts[:, ::2, ::2])
         for volume, weight in zip(match.volumes, (0.1, 0.2, 0.3, 0.6), strict=True)
     )
-    misses_px = (match.options_px.detach() - true_px[:, None]).abs().clamp(max=4)
+    quarters_px, quarter_counts = (functional.pixel_unshuffle(each[:, None], 2) for each in (true_px, counts))
+    misses_px = (match.options_px.detach()[:, :, None] - quarters_px[:, None]).abs().clamp(max=4)
     error_px = (match.disparity_px - true_px).abs()
     doubt = functional.binary_cross_entropy_with_logits(match.trust, (error_px < RIGHT_PX).float(), reduction="none")
     return {
         "votes": votes,
-        "choice": mean(-(match.preferences.log_softmax(1) - misses_px).logsumexp(1), counts),
+        "choice": mean(-(match.preferences.log_softmax(1) - misses_px).logsumexp(1), quarter_counts),
         "disparity": mean((1 + 2 * error_px).log(), counts),
         "trust": 0.5 * mean(doubt, is_known.float()),
     }

@@ -103,12 +103,15 @@ class StereoModel:
 
     def run(self, left: Pixels, right: Pixels, range_px: float, optics: Map | None, sensed: Map | None = None) -> Any:
         """The file's outputs, for pictures that are padded."""
-        values = [padded(left)[None], padded(right)[None], levels_for(range_px)]
-        values.append(np.ones((1, 2), np.float32) if optics is None else optics[None])
-        values.append(
-            padded(np.zeros((*left.shape[:2], 2), np.float32) if sensed is None else sensed).transpose(2, 0, 1)[None]
-        )
-        inputs = dict(zip(INPUTS, values, strict=True))
+        inputs = {
+            "left": padded(left),
+            "right": padded(right),
+            "optics": np.ones(2, np.float32) if optics is None else optics,
+        }
+        inputs |= {} if sensed is None else {"sensed": padded(sensed).transpose(2, 0, 1)}
+        inputs = {name: each[None] for name, each in inputs.items()} | {"levels": levels_for(range_px)}
+        if self.card.sense == "mono":  # which reads none, but hands it back
+            inputs["sensed"] = np.zeros((1, 2, *inputs["left"].shape[1:3]), np.float32)
         made = self._session.run(OUTPUTS, {each.name: inputs[each.name] for each in self._session.get_inputs()})
         return [each[0] for each in made]
 
@@ -128,7 +131,8 @@ class StereoModel:
         """`sensed` is for a model that reads a depth camera: rows x columns x its disparity and trust."""
         disparity_px, trust, masks, heat, boxes = self.run(left, right, range_px, optics_of(geometry), sensed)
         height, width = left.shape[:2]
-        kinds = cv2.resize(masks.transpose(1, 2, 0), None, fx=2, fy=2)[:height, :width].argmax(-1).astype(np.uint8)
+        surface, things = (cv2.resize(each - masks[0], None, fx=2, fy=2)[:height, :width] for each in masks[1:])
+        kinds = np.where(things > surface.clip(0), np.uint8(FIRST_OBJECT), surface > 0)
         kinds *= self.card.has_heads
         shown = np.s_[:, : -(-height // cells.CELL_PX), : -(-width // cells.CELL_PX)]
         found = (
@@ -146,5 +150,5 @@ def trusted(disparity_px: Map, trust: Map, left: Pixels) -> Map:
     edges = cv2.Sobel(cv2.blur(left, (3, 3)), cv2.CV_16S, 1, 0)
     side = 2 * round(_FURTHEST_SHARE * max(left.shape)) + 1
     has_edge = np.logical_or.reduce([abs(each) > _EDGE_LEVELS for each in cv2.split(edges)])
-    is_near = cv2.boxFilter(has_edge.astype(np.float32), -1, (side, side), normalize=False) > side / 4
+    is_near = cv2.boxFilter(has_edge.view(np.uint8), cv2.CV_32S, (side, side), normalize=False) > side / 4
     return np.where(is_near & (trust >= _LEAST_TRUST), disparity_px.clip(0), np.float32("nan"))

@@ -124,7 +124,7 @@ class _WholePupil(_Pupil):
 def _export(network: Network, card: ModelCard, example: Example, out: Path) -> float:
     """Returns the median difference from torch's outputs, at another size. Two levels may tie, so a few differ much."""
     left, right, optics = example.left[:128, :192], example.right[:128, :192], optics_of(example.labels()[0])
-    sensed = np.ones((*left.shape[:2], 2), np.float32)
+    sensed = np.full((*left.shape[:2], 2), card.sense != "mono", np.float32)
 
     def inputs(rows: slice, range_px: int) -> list[Tensor]:
         values = [padded(left[rows])[None], padded(right[rows])[None], levels_for(range_px), optics[None]]
