@@ -1,6 +1,8 @@
 """The network, the shipped model, calibrated pairs, takes and the chore."""
 
+import itertools
 import json
+import operator
 
 import cv2
 import numpy as np
@@ -244,8 +246,11 @@ def test_the_chore_is_refused_when_it_sees_what_it_cannot_handle():
         (np.vstack([table_m, post_m]), [sponge], "has no box"),
     ):
         chore = Chore(reach, np.array([(0.3, -0.14), (0.5, 0.14)]), np.array([0.36, 0.3]))
+        outlook = Outlook(points_m, np.arange(len(points_m)) < len(table_m), boxes)
         with pytest.raises(RefusedError, match=said):
-            chore.next_legs(Outlook(points_m, np.arange(len(points_m)) < len(table_m), boxes), reach.home, reach.home)
+            list(
+                itertools.takewhile(operator.not_, (chore.next_legs(outlook, reach.home, reach.home) for _ in range(3)))
+            )
     closed = np.append(reach.home[:-1], 0)
     for boxes, measured, doing in (
         ([], closed, "putting"),

@@ -10,6 +10,7 @@ import numpy as np
 
 from robostage.errors import RefusedError
 from robostage.geometry.arrays import Floats
+from robostage.jobs import threads
 from robostage.messages import clouds, images, markers, motion, topics
 from robostage.messages import types as msg
 from robostage.messages.health import Health, Level
@@ -27,7 +28,7 @@ from robostage.stereo.table import outlook_of
 
 FRAME = "stereo_optical_frame"
 _JOINTS_LAST_S = 0.02
-_BOX_RGBA, _BOXES_LAST_NS = (1.0, 0.9, 0.1, 0.45), 2 * 10**9
+_BOX_RGBA, _BOXES_LAST_NS = (1.0, 0.9, 0.1, 0.45), 5 * 10**9
 
 
 class StereoNode(RigNode):
@@ -47,7 +48,8 @@ class StereoNode(RigNode):
             raise RefusedError("device is auto, cpu or cuda, rate_hz from 0.1 to 120, and nearest_m from 0.02 to 100")
         if any(each.name == self.name for each in self.lab.rig.all_cameras):
             raise RefusedError("the rig has a camera named stereo, whose topics this node would take. Rename it")
-        self._model, self._feeds = StereoModel(model, cast(Device, device)), StereoFeeds(self, left, right)
+        with threads.at_most(max(threads.cores() // 2, 1)):  # the rest of the graph needs the others
+            self._model, self._feeds = StereoModel(model, cast(Device, device)), StereoFeeds(self, left, right)
         self._model.require(heads=False)
         self._seer: Seer | None = None
         self._job: Future[Seen] | None = None

@@ -18,7 +18,7 @@ from robostage.stereo.boxes import Box
 from robostage.stereo.table import Outlook
 from robostage.stereo.wiping import SETTLE_S, Chore
 
-_BLIND_S = 10.0
+_BLIND_S = 30.0
 
 
 def _metres(name: str, text: str, count: int) -> Floats:
@@ -99,6 +99,7 @@ class WipeNode(RigNode):
                 self._finish(Health("the area is wiped", values={"state": "done"}))
             elif (outlook := self._outlook()) and self._measured is not None:
                 self._legs = chore.next_legs(outlook, self._program.commanded, self._measured)
+                self._rested_s = time.monotonic()
                 self._program.begin()
         except RefusedError as error:
             self._finish(Health(f"it stopped: {error}", Level.WARN, {"state": "stopped"}))

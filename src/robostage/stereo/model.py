@@ -103,7 +103,7 @@ class StereoModel:
 
     def run(self, left: Pixels, right: Pixels, range_px: float, optics: Map | None, sensed: Map | None = None) -> Any:
         """The file's outputs, for pictures that are padded."""
-        inputs = {
+        inputs: dict[str, Any] = {
             "left": padded(left),
             "right": padded(right),
             "optics": np.ones(2, np.float32) if optics is None else optics,

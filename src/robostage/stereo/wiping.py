@@ -17,8 +17,8 @@ from robostage.stereo.table import CELL_M, WORKSPACE_M, Outlook, Table, Thing
 SETTLE_S = 0.5
 _CARRY_M, _PRESS_M, _DROP_M, _HELD_M = 0.06, 0.001, 0.004, 0.01
 _ELBOW_M, _SAME_M, _OVERHEAD_M = 0.045, 0.04, 0.15
-_SPONGE_NEAR_M, _SPONGE_HIGH_M = 0.06, 0.06
-_TURNS_RAD, _MOST_MOVES, _MOST_SPOTS = (0, math.pi / 2, math.pi / 4), 40, 12
+_SPONGE_NEAR_M, _SPONGE_HIGH_M = 0.06, 0.08
+_TURNS_RAD, _MOST_MOVES, _MOST_SPOTS, _LOOKS = (0, math.pi / 2, math.pi / 4), 40, 12, 3
 
 
 def _down(at_m: Floats, height_m: float, yaw_rad: float) -> Floats:
@@ -51,17 +51,25 @@ class Chore:
         """The table, the joints and the grip are new after each yield."""
         if np.abs(self._commanded - self._reach.home).max() > 0.01:
             raise RefusedError("the arm must start at home and open, where it hides least. Run `robostage arm home`")
+        doubts = 0
         while True:
-            sponge = self._sponge()
-            if in_way := self._in_way(sponge):
-                yield self._first_aside(in_way)
+            try:
+                sponge = self._sponge()
+                if in_way := self._in_way(sponge):
+                    doubts, step = 0, self._first_aside(in_way)
+                    yield step
+                    continue
+                self._check_bare()
+                # All is planned first, so that nothing moves unless it can be finished.
+                sponge, scan_m = self._in_turn(sponge), self._table.scan_m(without=sponge)
+                fetch, high_m = self._pick(sponge)
+                strokes = self._strokes(sponge, high_m, fetch[-1].goal)
+                back = self._set_down(fetch[-1].goal, sponge, high_m, scan_m)
+            except RefusedError:
+                if (doubts := doubts + 1) >= _LOOKS:
+                    raise
+                yield "looking again", []  # one frame's noise may have hidden something
                 continue
-            self._check_bare()
-            # All is planned first, so that nothing moves unless it can be finished.
-            sponge, scan_m = self._in_turn(sponge), self._table.scan_m(without=sponge)
-            fetch, high_m = self._pick(sponge)
-            strokes = self._strokes(sponge, high_m, fetch[-1].goal)
-            back = self._set_down(fetch[-1].goal, sponge, high_m, scan_m)
             self._tried_m.append(sponge.at_m)
             yield "fetching the sponge", fetch
             if not self._is_holding or self._in_way() or len(self._unboxed_m()):
