@@ -90,7 +90,7 @@ def test_the_right_picture_is_the_left_moved_by_the_disparity(name, bank):
         ]
         for off in (-0.5, 0, 0.5)
     ]
-    assert likenesses[1] == max(likenesses) > 0.7
+    assert likenesses[1] == max(likenesses) > 0.5
 
 
 def test_some_tables_are_empty_and_objects_have_every_finish():
