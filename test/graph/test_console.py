@@ -204,6 +204,7 @@ def named_in(view):
         "RobotModel": "std_msgs/msg/String",
         "MarkerArray": "visualization_msgs/msg/MarkerArray",
         "Image": "sensor_msgs/msg/Image",
+        "PointCloud2": "sensor_msgs/msg/PointCloud2",
     }
     for display in view["Visualization Manager"]["Displays"]:
         if (kind := display["Class"].removeprefix("rviz_default_plugins/")) == "TF":
@@ -224,9 +225,11 @@ def named_in(view):
 
 def test_each_topic_of_the_rviz_view_arrives_with_its_type_and_qos_in_a_frame_that_tf_reaches(graph):
     view = yaml.safe_load((share_dir() / "params/rviz/robostage.rviz").read_text())
+    stereo = {(each.name, each.type_name, Delivery()) for each in (topics.STEREO_POINTS, topics.STEREO_BOXES)}
+    assert stereo < set(named_in(view))  # which another graph publishes
     heard = {
         name: listen(graph.client, Topic(name, typestore().types[kind], delivery))
-        for name, kind, delivery in set(named_in(view))
+        for name, kind, delivery in set(named_in(view)) - stereo
     }
     assert len(heard) == 13
     assert comes_to(graph, lambda: all(heard.values())), [name for name in heard if not heard[name]]
