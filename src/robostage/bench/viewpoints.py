@@ -20,12 +20,15 @@ from robostage.twin.viewpoints import Study
 _RIG, _TAKES, _TRIALS = "sim4", 80, 50  # with no DSLRs, which would have seen most of the rotation cap
 _FIRST_START = 1000  # past those on which the recipe was chosen
 _PAPERS_TASKS = "towel", "slippers", "bottle", "cable", "rope"
+_STEPS = dict.fromkeys(_PAPERS_TASKS, 2000)  # half of the default, since there are five to train
 
 
 def _tried(task: str, study: Study | None = None, **conditions: Any) -> dict[str, Any]:
     folder = cache_folder("viewpoints") / task
     takes = Demonstrations(task, _TAKES, folder / "takes", _RIG)
-    train_all(takes, [model := Model(folder / "keypoints.onnx", takes, Settings(encoder="keypoints"))])
+    train_all(
+        takes, [model := Model(folder / "keypoints.onnx", takes, Settings(encoder="keypoints", steps=_STEPS.get(task)))]
+    )
     first = Trial(str(model.path), _RIG, task, _FIRST_START, **conditions)
     return tally(each.stage for each in run_all(series(first, _TRIALS, study)))
 
