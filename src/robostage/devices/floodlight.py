@@ -84,6 +84,8 @@ class Floodlight:
 
     def close(self) -> None:
         self._closed.set()
-        if timer := self._timer:
+        # Again, since Python misses a signal that comes just as it starts to wait for input.
+        while (timer := self._timer) and timer.poll() is None:
             timer.terminate()
-            timer.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                timer.wait(0.2)

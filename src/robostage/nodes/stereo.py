@@ -142,13 +142,15 @@ class StereoNode(RigNode):
                 )
             )
         values = {"objects": str(len(boxes)), "valid_share": f"{is_valid.mean():.2f}", "frame": frame}
-        said, camera = f"matching {' with '.join(self._feeds.names)}", self._feeds.camera
-        is_dotted = self._feeds.parent == camera.frame and camera.emitter and not camera.simulated
-        said += ". Its masks and boxes are unsound until the rig says `emitter: false`" * is_dotted
-        self._health = Health(said, Level.WARN if is_dotted else Level.OK, values | {"device": self._model.device})
+        self._health = Health(f"matching {' with '.join(self._feeds.names)}", values=values)
 
     def health(self) -> Health:
-        return self._health
+        camera, health = self._feeds.camera, self._health
+        is_dotted = self._feeds.parent == camera.frame and camera.emitter and not camera.simulated
+        values = health.values | {"device": self._model.device, "dotted": str(is_dotted).lower()}
+        if is_dotted and health.level == Level.OK:
+            return Health(f"{health.message}. Masks and boxes need `emitter: false` in the rig", Level.WARN, values)
+        return Health(health.message, health.level, values)
 
 
 def _see(seer: Seer, decode: Callable[[], Frames]) -> Seen:

@@ -65,8 +65,9 @@ class WipeNode(RigNode):
     def _start(self) -> str:
         if why := "it is under way" * bool(self._chore) or self._program.objection():
             raise RefusedError(why)
-        if self._stereo.health.level > Level.OK:
-            raise RefusedError(f"the stereo node says: {self._stereo.health.message}")
+        if self._stereo["dotted"] != "false":
+            why = "the projector's dots spoil masks and boxes. Give the camera `emitter: false` in the rig"
+            raise RefusedError(why if self._stereo["dotted"] else "the stereo node is not running")
         self._chore, self._rested_s = Chore(self._reach, self._area_m, self._sponge_m), time.monotonic()
         return "started"
 
@@ -76,7 +77,7 @@ class WipeNode(RigNode):
         stamp_ns = msg.to_ns(cloud.header.stamp) if cloud else 0
         if cloud is None or stamp_ns not in self._boxes or not 0 <= time.time() - stamp_ns / 1e9 < rested_s - SETTLE_S:
             if rested_s > _BLIND_S:
-                raise RefusedError("nothing comes from the stereo node")
+                raise RefusedError(f"nothing comes from the stereo node, which says: {self._stereo.health.message}")
             return None
         if cloud.header.frame_id != WORLD:
             raise RefusedError("the pair's place beside the arm is not known. Run `robostage launch calibrate`")
