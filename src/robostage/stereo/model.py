@@ -110,8 +110,6 @@ class StereoModel:
         }
         inputs |= {} if sensed is None else {"sensed": padded(sensed).transpose(2, 0, 1)}
         inputs = {name: each[None] for name, each in inputs.items()} | {"levels": levels_for(range_px)}
-        if self.card.sense == "mono":  # which reads none, but hands it back
-            inputs["sensed"] = np.zeros((1, 2, *inputs["left"].shape[1:3]), np.float32)
         made = self._session.run(OUTPUTS, {each.name: inputs[each.name] for each in self._session.get_inputs()})
         return [each[0] for each in made]
 

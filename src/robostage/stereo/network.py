@@ -44,7 +44,7 @@ class Network(nn.Module):
         self, left: Tensor, right: Tensor, levels: Tensor, optics: Tensor, sensed: Tensor
     ) -> tuple[Tensor, ...]:
         """`sensed` is a depth camera's disparity and trust."""
-        disparity_px, trust = sensed.unbind(1)
+        disparity_px, trust = (0 * image_of(left)[:, :2] if self.sense == "mono" else sensed).unbind(1)
         if self.sense == "stereo":
             match = self.match(left, right, levels)
             disparity_px, trust = match.disparity_px, match.trust.sigmoid()

@@ -1,5 +1,6 @@
 """From a generated dataset to a stereo network's file."""
 
+import abc
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,14 +23,14 @@ from robostage.stereo.network import Network, depth_clues, halved, image_of
 from robostage.stereo.schooling import Schooling
 
 MOST_LABELS = 32
-_HELD_OUT, _KEPT_BYTES, _MOST_DIFFERENCE = 32, 4 * 2**30, 1e-2
+_HELD_OUT, _KEPT_BYTES, _MOST_DIFFERENCE = 32, 4 * 2**30, 1e-3
 
 
 def _range_px(example: Example) -> float:
     return model.RANGE_SHARE * example.left.shape[1]
 
 
-class _Pupil(Subject):
+class _Pupil(Subject, abc.ABC):
     """The last few pairs are held out."""
 
     def __init__(self, network: Network, stems: list[Path], labels: list[str], schooling: Schooling) -> None:
@@ -41,8 +42,8 @@ class _Pupil(Subject):
     def _device(self) -> torch.device:
         return self.network.matcher.sharpness.device
 
-    def _sample(self, number: int, random: np.random.Generator) -> Sequence[Any]:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _sample(self, number: int, random: np.random.Generator) -> Sequence[Any]: ...
 
     def _batch_of(self, numbers: Any, random: np.random.Generator) -> list[Tensor]:
         parts = zip(*(self._sample(number, random) for number in numbers), strict=True)
@@ -125,11 +126,11 @@ def _export(network: Network, card: ModelCard, out: Path) -> float:
     """Returns the median difference from torch's outputs at another size, on speckles, since on blanks levels tie."""
     speckles = np.random.default_rng(0).integers(0, 256, (64, 100, 3), np.uint8).repeat(2, 0).repeat(2, 1)
     left, right, optics = speckles[:, :192], speckles[:, 8:], np.array([200, 10], np.float32)
-    sensed = np.full((*left.shape[:2], 2), card.sense != "mono", np.float32)
+    sensed = np.ones((*left.shape[:2], 2), np.float32)
 
     def inputs(rows: slice, range_px: int) -> list[Tensor]:
-        values = [padded(left[rows])[None], padded(right[rows])[None], levels_for(range_px), optics[None]]
-        return [torch.from_numpy(each) for each in (*values, padded(sensed[rows]).transpose(2, 0, 1)[None])]
+        values = left[None, rows], right[None, rows], levels_for(range_px), optics[None]
+        return [torch.from_numpy(each) for each in (*values, sensed[None, rows].transpose(0, 3, 1, 2))]
 
     axes = {name: {1: "rows", 2: "columns"} for name in ("left", "right", "disparity", "trust")}
     axes |= {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in ("sensed", "masks", "heat", "boxes")}
